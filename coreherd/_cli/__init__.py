@@ -1,0 +1,1 @@
+"""The `coreherd` command. Each subcommand parses, calls the client, and shows."""

@@ -1,0 +1,91 @@
+"""hosts, queues, drain, resume and topology."""
+
+import itertools
+from argparse import ArgumentParser
+
+from coreherd import Client, HostInfo
+from coreherd._cli.output import add_json_flag, print_json, print_table
+from coreherd_shared.idsets import format_idset
+from coreherd_shared.units import format_size
+
+
+def hosts(parser: ArgumentParser, arguments: list[str]) -> None:
+    add_json_flag(parser)
+    parsed = parser.parse_args(arguments)
+    with Client() as herd:
+        found = herd.hosts()
+    if parsed.json:
+        print_json(found)
+    else:
+        header = ("HOST", "STATE", "SHAPE", "CORES USED", "TASKS", "MEMORY", "QUEUES", "NOTE")
+        print_table([header, *map(_host_row, found)])
+
+
+def _host_row(host: HostInfo) -> tuple[object, ...]:
+    states = [core.state for core in host.cores]
+    shape = cores = None
+    if host.cores:
+        sockets = len({core.socket for core in host.cores})
+        shape = f"{sockets}x{len(states) // sockets}x{max(len(core.cpus) for core in host.cores)}"
+        cores = f"{states.count('held')}/{len(states) - states.count('reserved')}"
+    return (
+        *(host.name, host.state, shape, cores),
+        f"{host.slots_used}" + ("" if host.slots is None else f"/{host.slots}"),
+        format_size(host.memory_used) + (f"/{format_size(host.memory)}" if host.memory else ""),
+        ",".join(host.queues) or None,
+        "; ".join(filter(None, [host.reason, "simulated" if host.simulated else ""])),
+    )
+
+
+def queues(parser: ArgumentParser, arguments: list[str]) -> None:
+    add_json_flag(parser)
+    parsed = parser.parse_args(arguments)
+    with Client() as herd:
+        found = herd.queues()
+    if parsed.json:
+        print_json(found)
+        return
+    rows = (
+        (
+            queue.name + (" (explicit)" if queue.explicit else ""),
+            queue.hosts or None,
+            f"{queue.cores_free}/{queue.cores}",
+            ",".join(queue.tags) or None,
+            ",".join(queue.required_tags) or None,
+            "any" if queue.pes is None else ",".join(queue.pes) or "none",
+            queue.default_pe,
+        )
+        for queue in found
+    )
+    print_table([("QUEUE", "HOSTS", "CORES FREE", "TAGS", "REQUIRED", "PES", "DEFAULT PE"), *rows])
+
+
+def drain(parser: ArgumentParser, arguments: list[str]) -> None:
+    parser.add_argument("host", metavar="HOST")
+    parser.add_argument("--reason", default="", metavar="TEXT", help="shown by `hosts` and `why`")
+    parsed = parser.parse_args(arguments)
+    with Client() as herd:
+        herd.drain(parsed.host, reason=parsed.reason)
+
+
+def resume(parser: ArgumentParser, arguments: list[str]) -> None:
+    parser.add_argument("host", metavar="HOST")
+    with Client() as herd:
+        herd.resume(parser.parse_args(arguments).host)
+
+
+def topology(parser: ArgumentParser, arguments: list[str]) -> None:
+    parser.add_argument("--root", default="/", metavar="DIR", help="read the sys/ under DIR")
+    add_json_flag(parser)
+    parsed = parser.parse_args(arguments)
+    cpus = Client().topology(parsed.root)
+    if parsed.json:
+        print_json({"cpus": cpus})
+        return
+    rows = []
+    in_order = sorted(cpus, key=lambda cpu: cpu.core)
+    for (socket, numa), group in itertools.groupby(in_order, lambda cpu: (cpu.socket, cpu.numa)):
+        found = list(group)
+        cores = len({cpu.core for cpu in found})
+        rows.append((socket, numa, cores, len(found), format_idset(cpu.cpu for cpu in found)))
+    print_table([("SOCKET", "NUMA", "CORES", "THREADS", "CPUS"), *rows])

@@ -1,0 +1,142 @@
+"""jobs, show, why, wait, logs and cancel."""
+
+import shlex
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+
+from coreherd import Client, JobInfo, UnknownJobError
+from coreherd._cli.main import tell
+from coreherd._cli.output import add_json_flag, print_json, print_table
+from coreherd_shared.idsets import format_idset
+from coreherd_shared.units import format_duration
+from coreherd_shared.wording import printable
+
+_WIDEST_NAME = 30
+
+
+def _parse_one(parser: ArgumentParser, arguments: list[str]) -> Namespace:
+    parser.add_argument("id", metavar="ID", help="such as 7, or 7.12 for a member of an array")
+    return parser.parse_args(arguments)
+
+
+def _label(job: JobInfo) -> str:
+    return str(job.id) if job.index is None else f"{job.id}.{job.index}"
+
+
+def _members(job: JobInfo) -> str:
+    return ", ".join(f"{count} {state}" for state, count in job.members.items())
+
+
+def _run_time(job: JobInfo) -> str | None:
+    if job.started is None:
+        return None
+    return format_duration(max(0, (job.ended or time.time()) - job.started))
+
+
+def jobs(parser: ArgumentParser, arguments: list[str]) -> None:
+    parser.add_argument("-a", "--all", action="store_true", help="also those that have ended")
+    parser.add_argument("--limit", type=int, default=200, metavar="N", help="(default 200)")
+    add_json_flag(parser)
+    parsed = parser.parse_args(arguments)
+    with Client() as herd:
+        found = herd.jobs(all=parsed.all, limit=parsed.limit)
+    if parsed.json:
+        print_json(found)
+    else:
+        rows = (
+            (
+                *(job.id, job.name[:_WIDEST_NAME], job.state, job.queue, _run_time(job)),
+                "; ".join(filter(None, [_members(job), *job.reasons[:1]])),
+            )
+            for job in found
+        )
+        print_table([("ID", "NAME", "STATE", "QUEUE", "TIME", "NOTE"), *rows])
+    if len(found) == parsed.limit:
+        tell(f"only {parsed.limit} are listed; raise --limit for more")
+
+
+def show(parser: ArgumentParser, arguments: list[str]) -> None:
+    add_json_flag(parser)
+    parsed = _parse_one(parser, arguments)
+    with Client() as herd:
+        job = herd.job(parsed.id).show()
+    if parsed.json:
+        print_json(job)
+        return
+    rows = [
+        ("job", f"{_label(job)} ({job.name}), of {job.user}"),
+        ("state", job.state),
+        ("exit code", job.exit_code),
+        *(("reason", reason) for reason in job.reasons),
+        ("array", f"{job.array}: {_members(job)}" if job.members else None),
+        ("command", shlex.join(job.command)),
+        ("directory", job.directory),
+        *(("output", path) for path in job.output_files),
+        ("queue", job.queue),
+        ("run time", _run_time(job)),
+        *((each.what, time.strftime("%F %T", time.localtime(each.time))) for each in job.events),
+    ]
+    print_table(row for row in rows if row[1] is not None)
+    if job.tasks:
+        print()
+        tasks = ((task.rank, task.host, format_idset(task.cpus)) for task in job.tasks)
+        print_table([("RANK", "HOST", "CPUS"), *tasks])
+
+
+def why(parser: ArgumentParser, arguments: list[str]) -> None:
+    add_json_flag(parser)
+    parsed = _parse_one(parser, arguments)
+    with Client() as herd:
+        job = herd.job(parsed.id).show()
+    if parsed.json:
+        print_json(job)
+    else:
+        print("\n  ".join(map(printable, [_headline(job), *job.reasons])))
+
+
+def _headline(job: JobInfo) -> str:
+    verbs = {"pending": "is pending", "running": "is running", "timeout": "timed out"}
+    verbs |= {"cancelled": "was cancelled", "lost": "was lost"}
+    counts = f" ({_members(job)})" if job.members else ""
+    return f"job {_label(job)} {verbs.get(job.state, job.state)}{counts}"
+
+
+def report_end(job: JobInfo) -> int:
+    """The status to exit with."""
+    if job.state != "completed":
+        tell(": ".join([_headline(job), *job.reasons]))
+    return job.exit_code or 0
+
+
+def wait(parser: ArgumentParser, arguments: list[str]) -> int:
+    add_json_flag(parser)
+    parsed = _parse_one(parser, arguments)
+    with Client() as herd:
+        job = herd.job(parsed.id).wait()
+    if parsed.json:
+        print_json(job)
+    return report_end(job)
+
+
+def logs(parser: ArgumentParser, arguments: list[str]) -> None:
+    parser.add_argument("-f", "--follow", action="store_true", help="go on until the job ends")
+    parsed = _parse_one(parser, arguments)
+    with Client() as herd:
+        for piece in herd.job(parsed.id).logs(follow=parsed.follow):
+            sys.stdout.buffer.write(piece)
+            sys.stdout.buffer.flush()
+
+
+def cancel(parser: ArgumentParser, arguments: list[str]) -> None:
+    parser.add_argument("ids", metavar="ID", nargs="+")
+    unknown = []
+    with Client() as herd:
+        for name in parser.parse_args(arguments).ids:
+            try:
+                if not herd.job(name).cancel():
+                    tell(f"job {name} had already ended")
+            except UnknownJobError as error:
+                unknown.append(str(error))
+    if unknown:
+        raise UnknownJobError("\n".join(unknown))

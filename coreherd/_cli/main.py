@@ -1,0 +1,95 @@
+"""Finds the subcommand, and turns errors into messages and exit statuses."""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+import warnings
+from typing import NoReturn
+
+import coreherd
+from coreherd_shared.errors import ClusterUnavailableError, CoreherdError, InvalidRequestError
+from coreherd_shared.wording import printable, suggest
+
+# Name: the module that holds the function of that name, a summary, an example's arguments.
+_COMMANDS = {
+    "up": ("personal", "start a personal cluster", "--detach"),
+    "down": ("personal", "stop it, keeping its queue and history", ""),
+    "run": ("launch", "run a command's tasks and copy their output", "-n 2 -c 10 -- ./solver"),
+    "submit": ("launch", "the same without waiting; prints the job's id", "--array 1-9 -- ./sweep"),
+    "batch": ("launch", "run a script once, with its #HERD options", "--time 2h job.sh"),
+    "plan": ("plan", "draw where a job would go", "--config site.toml -n 12 --pe mpi4"),
+    "jobs": ("jobs", "list jobs", "--all"),
+    "show": ("jobs", "everything about a job", "7"),
+    "why": ("jobs", "why a job waits, or ended as it did", "7"),
+    "wait": ("jobs", "wait for a job, and exit with its status", "7"),
+    "logs": ("jobs", "print a job's output", "--follow 7.12"),
+    "cancel": ("jobs", "end jobs", "7 8.12"),
+    "hosts": ("cluster", "list hosts", ""),
+    "queues": ("cluster", "list queues", ""),
+    "drain": ("cluster", "start nothing more on a host", "node03 --reason 'bad fan'"),
+    "resume": ("cluster", "put a drained host back in service", "node03"),
+    "topology": ("cluster", "this machine's sockets, NUMA nodes and cores", ""),
+    "config": ("config", "check, show or apply a configuration", "show --host node01"),
+    "service": ("service", "run one daemon in the foreground", "allocator"),
+}
+# These exit with the job's status, so their own failures must not look like one.
+_RELAY_STATUS = ("run", "wait")
+_EXIT_OWN_FAILURE = 125
+_EXIT_INVALID = 2
+_EXIT_UNAVAILABLE = 3
+_EXIT_INTERRUPTED = 130
+_EXIT_BROKEN_PIPE = 141
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InvalidRequestError(f"{message}; see `{self.prog} --help`")
+
+
+def tell(message: object) -> None:
+    """Our own messages go to stderr, to keep the job's output and our data clean."""
+    print("coreherd:", "\n  ".join(map(printable, str(message).split("\n"))), file=sys.stderr)
+
+
+def main() -> int:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.showwarning = lambda message, *_args, **_kwargs: tell(f"warning: {message}")
+    try:
+        status = _dispatch(name, arguments)
+        print(end="", flush=True)
+        return status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python complains as it exits
+        return _EXIT_BROKEN_PIPE
+    except (CoreherdError, OSError) as error:
+        tell(error)
+        if name in _RELAY_STATUS:
+            return _EXIT_OWN_FAILURE
+        return _EXIT_UNAVAILABLE if isinstance(error, ClusterUnavailableError) else _EXIT_INVALID
+    except KeyboardInterrupt:
+        return _EXIT_INTERRUPTED
+
+
+def _dispatch(name: str, arguments: list[str]) -> int:
+    if name == "--version":
+        print("coreherd", coreherd.__version__)
+        return 0
+    if name in ("-h", "--help", "help"):
+        print("usage: coreherd COMMAND [--help]\n\nA batch scheduler for HPC clusters.\n")
+        print("\n".join(f"  {each:10}{entry[1]}" for each, entry in _COMMANDS.items()))
+        return 0
+    if name not in _COMMANDS:
+        raise InvalidRequestError(f"unknown command {name!r}; {suggest(name, _COMMANDS)}")
+    module, summary, example = _COMMANDS[name]
+    parser = Parser(
+        prog=f"coreherd {name}",
+        description=summary,
+        epilog=f"example: coreherd {name} {example}",
+        allow_abbrev=False,
+    )
+    command = getattr(importlib.import_module(f"coreherd._cli.{module}"), name)
+    return command(parser, arguments) or 0

@@ -1,0 +1,75 @@
+"""Draws a plan: for each host its sockets, a column for each core, a row for each thread."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+
+from coreherd import CoreInfo, HostInfo, Plan, TaskInfo
+from coreherd_shared.hostnames import fold_hosts
+from coreherd_shared.idsets import format_idset
+from coreherd_shared.wording import counted
+
+_MOST_HOSTS_DRAWN = 8
+_MARKS = {"free": ".", "idle": "-", "held": "x", "reserved": "r"}
+_MEANINGS = {".": "free", "-": "held, left idle", "x": "another job's", "r": "reserved"}
+_COLOURS = (36, 33, 35, 32, 34, 31)
+_LABEL_WIDTH = len("    thread 0 ")
+
+
+def draw_plan(plan: Plan, columns: int, colour: bool) -> Iterator[str]:
+    by_host: dict[str, list[TaskInfo]] = defaultdict(list)
+    for task in plan.tasks:
+        by_host[task.host].append(task)
+    yield (
+        f"{counted(len(plan.tasks), 'task')} on {counted(len(by_host), 'host')}, "
+        f"in queue {plan.queue}, by the rule {plan.allocation_rule}"
+    )
+    marks: set[str] = set()
+    for host in plan.hosts[:_MOST_HOSTS_DRAWN]:
+        tasks = by_host[host.name]
+        ranks = "rank" if len(tasks) == 1 else "ranks"
+        yield f"\n{host.name}: {ranks} {format_idset(task.rank for task in tasks)}"
+        cells = _cells(host, tasks)
+        marks |= set(cells.values())
+        yield from _draw_host(host, cells, columns, colour)
+    if rest := plan.hosts[_MOST_HOSTS_DRAWN:]:
+        yield f"\nand {fold_hosts(host.name for host in rest)}; --json lists every task"
+    legend = (f"{mark} {meaning}" for mark, meaning in _MEANINGS.items() if mark in marks)
+    yield "\n" + "   ".join(["Each column is a core; numbers are ranks.", *legend])
+
+
+def _cells(host: HostInfo, tasks: list[TaskInfo]) -> dict[int, str]:
+    ranks = {cpu: str(task.rank) for task in tasks for cpu in task.cpus}
+    cells: dict[int, str] = {}
+    for core in host.cores:
+        state = "idle" if any(cpu in ranks for cpu in core.cpus) else core.state
+        cells |= {cpu: ranks.get(cpu, _MARKS[state]) for cpu in core.cpus}
+    return cells
+
+
+def _draw_host(host: HostInfo, cells: dict[int, str], columns: int, colour: bool) -> Iterator[str]:
+    width = 1 + max(len(text) for cpu, cell in cells.items() for text in (str(cpu), cell))
+    per_row = max(1, (columns - _LABEL_WIDTH) // width)
+    domains = {(core.socket, core.numa) for core in host.cores}
+    name_nodes = len(domains) > len({socket for socket, _ in domains})
+    for (socket, numa), group in itertools.groupby(host.cores, lambda c: (c.socket, c.numa)):
+        yield f"  socket {socket}" + (f", NUMA node {numa}" if name_nodes else "")
+        cores = list(group)
+        for start in range(0, len(cores), per_row):
+            yield from _draw_cores(cores[start : start + per_row], cells, width, colour)
+
+
+def _draw_cores(
+    cores: list[CoreInfo], cells: dict[int, str], width: int, colour: bool
+) -> Iterator[str]:
+    def paint(cell: str) -> str:
+        if colour and cell.isdigit():
+            return f"\x1b[1;{_COLOURS[int(cell) % len(_COLOURS)]}m{cell:>{width}}\x1b[0m"
+        return f"{cell:>{width}}"
+
+    yield "    cpu".ljust(_LABEL_WIDTH) + "".join(f"{core.cpus[0]:>{width}}" for core in cores)
+    rows = list(itertools.zip_longest(*(core.cpus for core in cores)))
+    for thread, cpus in enumerate(rows):
+        label = f"    thread {thread}" if len(rows) > 1 else "    rank"
+        drawn = "".join(paint(cells.get(cpu, "")) for cpu in cpus)
+        yield (label.ljust(_LABEL_WIDTH) + drawn).rstrip()

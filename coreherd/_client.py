@@ -1,0 +1,167 @@
+"""The client. Heavy imports wait until a method needs them, to keep `coreherd submit` quick."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import IO, TYPE_CHECKING, Any, Self, Unpack
+
+import coreherd
+from coreherd import _order
+from coreherd._gateway import GatewayConnections
+from coreherd._job import Job
+from coreherd._options import JobOptions, StrPath, sendable
+from coreherd_shared.folder import ClusterFolder
+
+if TYPE_CHECKING:
+    from coreherd_shared.views import (
+        ConfigReport,
+        CpuInfo,
+        HostInfo,
+        JobInfo,
+        Plan,
+        QueueInfo,
+        SettingInfo,
+    )
+
+
+class Client:
+    """Talks to the cluster in `directory` (by default COREHERD_DIR). Threads may share one."""
+
+    def __init__(self, directory: StrPath | None = None) -> None:
+        self._folder = ClusterFolder(directory)
+        self._gateway = GatewayConnections(self._folder)
+        self._on_close = contextlib.ExitStack()
+
+    @classmethod
+    def local(cls, *, config: StrPath | None = None, simulate: bool = False) -> Self:
+        """Start a throwaway cluster, which ends when the client is closed or its process dies."""
+        from coreherd._personal.control import throwaway
+
+        with contextlib.ExitStack() as stack:
+            client = cls(stack.enter_context(throwaway(config, simulate)))
+            client._on_close = stack.pop_all()
+        return client
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._gateway.close()
+        self._on_close.close()
+
+    @property
+    def directory(self) -> str:
+        return self._folder.path
+
+    def up(self, *, config: StrPath | None = None, simulate: bool = False) -> None:
+        """Start a personal cluster that outlives this process; returns once it is ready."""
+        from coreherd._personal.control import start
+
+        start(self._folder, config, simulate, "detached")
+
+    def down(self) -> bool:
+        """Running jobs are cancelled; the queue and history are kept. False if it was not up."""
+        from coreherd._personal.control import stop
+
+        self._gateway.close()
+        return stop(self._folder)
+
+    def submit(self, command: Sequence[StrPath], **options: Unpack[JobOptions]) -> Job:
+        """Start `command` once for each task, without waiting."""
+        return self._submit(_order.command_order(command, options))
+
+    def batch(
+        self, script: StrPath, arguments: Sequence[str] = (), **options: Unpack[JobOptions]
+    ) -> Job:
+        """Run a script once, on the job's first host. Keywords override its #HERD lines."""
+        return self._submit(_order.script_order(script, arguments, options))
+
+    def _submit(self, order: dict[str, object]) -> Job:
+        return Job(self._gateway, self._gateway.call("submit", order=order))
+
+    def run(
+        self,
+        command: Sequence[StrPath],
+        *,
+        stdin: IO[Any] | int | None = 0,
+        stdout: IO[Any] | int | None = 1,
+        stderr: IO[Any] | int | None = 2,
+        on_wait: Callable[[Job], None] | None = None,
+        **options: Unpack[JobOptions],
+    ) -> JobInfo:
+        """Submit, copy the streams until the job ends, and cancel it on KeyboardInterrupt.
+
+        A stream is a real file, a descriptor, or None for nothing. `on_wait` is called once if
+        the job has not started within two seconds.
+        """
+        from coreherd._attached import Attachment
+
+        stdio = [
+            each if each is None or isinstance(each, int) else each.fileno()
+            for each in (stdin, stdout, stderr)
+        ]
+        order = _order.command_order(command, options)
+        return Attachment(self._gateway, order, stdio, on_wait).run().wait()
+
+    def plan(self, *, config: StrPath | None = None, **options: Unpack[JobOptions]) -> Plan:
+        """Where a job would go now; with `config`, on that file's idle hosts, with no cluster."""
+        if config is None:
+            return self._gateway.ask(coreherd.Plan, "plan", options=sendable(options))
+        from coreherd import _offline
+
+        return _offline.plan(config, sendable(options))
+
+    def job(self, id: int | str) -> Job:
+        """By its id, such as 7, or "7.12" for a member of an array."""
+        from coreherd_shared.jobids import parse_job_id
+
+        return Job(self._gateway, *parse_job_id(str(id)))
+
+    def jobs(self, *, all: bool = False, limit: int = 200) -> list[JobInfo]:
+        """Unfinished jobs, and with `all` the latest finished; without tasks, files or events."""
+        kind = list[coreherd.JobInfo]
+        return self._gateway.ask(kind, "list_jobs", include_ended=all, limit=limit)
+
+    def hosts(self) -> list[HostInfo]:
+        return self._gateway.ask(list[coreherd.HostInfo], "hosts")
+
+    def queues(self) -> list[QueueInfo]:
+        return self._gateway.ask(list[coreherd.QueueInfo], "queues")
+
+    def drain(self, host: str, *, reason: str = "") -> None:
+        """Start nothing more on the host; what runs there goes on."""
+        self._gateway.call("set_drained", host=host, reason=reason)
+
+    def resume(self, host: str) -> None:
+        self._gateway.call("set_drained", host=host, reason=None)
+
+    def check_config(self, path: StrPath) -> ConfigReport:
+        from coreherd_shared.config.load import check_config, read_source
+
+        return check_config(read_source(path))
+
+    def apply_config(self, path: StrPath) -> ConfigReport:
+        """Raises ConfigError, and changes nothing, if the file has a mistake."""
+        from coreherd_shared.codec import to_plain
+        from coreherd_shared.config.load import read_source
+
+        source = to_plain(read_source(path))
+        return self._gateway.ask(coreherd.ConfigReport, "apply_config", source=source)
+
+    def settings(self, host: str, *, config: StrPath | None = None) -> dict[str, SettingInfo]:
+        """A host's settings and their origins, in the cluster or in the file `config`."""
+        if config is None:
+            return self._gateway.ask(dict[str, coreherd.SettingInfo], "settings", host=host)
+        from coreherd import _offline
+
+        return _offline.settings(config, host)
+
+    def topology(self, root: StrPath = "/") -> list[CpuInfo]:
+        """The online CPUs of this machine, or of the copy of `sys/` under `root`."""
+        from coreherd import _offline
+
+        return _offline.topology(root)

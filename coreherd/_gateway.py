@@ -1,0 +1,99 @@
+"""The client's connections to the gateway."""
+
+import socket
+import time
+from typing import Any, TypeVar
+
+from coreherd_shared import wire
+from coreherd_shared.errors import (
+    ERRORS_BY_NAME,
+    ClusterUnavailableError,
+    CoreherdError,
+    InvalidRequestError,
+)
+from coreherd_shared.folder import ClusterFolder
+
+T = TypeVar("T")
+# Long enough for a gateway or Redis to be restarted under a call.
+_PATIENCE_SECONDS = 5
+_RETRY_SECONDS = 0.05
+
+
+class GatewayConnections:
+    """Each call has a connection to itself, so threads may share this."""
+
+    def __init__(self, folder: ClusterFolder) -> None:
+        self._folder = folder
+        self._idle: list[wire.Channel] = []
+
+    def call(self, name: str, **arguments: object) -> Any:
+        """Every call is safe to repeat, so one that is cut off is sent again."""
+        give_up = None
+        while True:
+            began = time.monotonic()
+            try:
+                return self._call_once(name, arguments)
+            except (OSError, ClusterUnavailableError) as error:
+                now = time.monotonic()
+                never_there = give_up is None and not isinstance(
+                    error, ConnectionError | ClusterUnavailableError
+                )
+                if give_up is None or now - began > _PATIENCE_SECONDS:
+                    give_up = now + _PATIENCE_SECONDS
+                if never_there or now > give_up:
+                    raise self._unavailable(error) from None
+                time.sleep(_RETRY_SECONDS)
+
+    def ask(self, kind: type[T], name: str, **arguments: object) -> T:
+        return typed(self.call(name, **arguments), kind)
+
+    def open(self, name: str, **arguments: object) -> wire.Channel:
+        """Begin a call whose replies the caller reads by itself."""
+        try:
+            return self._send(wire.connect(self._folder.gateway_socket), name, arguments)
+        except OSError as error:
+            raise self._unavailable(error) from None
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _call_once(self, name: str, arguments: dict[str, object]) -> Any:
+        try:
+            channel = self._idle.pop()
+        except IndexError:
+            channel = wire.connect(self._folder.gateway_socket)
+        try:
+            reply = self._send(channel, name, arguments).receive()
+        except BaseException:
+            channel.close()
+            raise
+        self._idle.append(channel)
+        return result_of(reply)
+
+    def _send(self, channel: wire.Channel, name: str, arguments: object) -> wire.Channel:
+        request = wire.encode([wire.PROTOCOL_VERSION, name, arguments])
+        if len(request) > wire.LARGEST_REQUEST:
+            raise InvalidRequestError("the command, variables and script come to more than 16M")
+        channel.socket.sendall(request, socket.MSG_NOSIGNAL)
+        return channel
+
+    def _unavailable(self, error: Exception) -> ClusterUnavailableError:
+        if isinstance(error, ClusterUnavailableError):
+            return error
+        fix = "start one with `coreherd up --detach`"
+        if isinstance(error, PermissionError):
+            fix = "it is another user's; set COREHERD_DIR to a folder of yours"
+        return ClusterUnavailableError(f"no cluster answers in {self._folder.path}; {fix}")
+
+
+def result_of(reply: dict[str, Any]) -> Any:
+    if "error" in reply:
+        raise ERRORS_BY_NAME.get(reply["error"], CoreherdError)(reply["message"])
+    return reply["result"]
+
+
+def typed(plain: object, kind: type[T]) -> T:
+    from coreherd_shared.codec import from_plain
+
+    return from_plain(plain, kind)

@@ -1,0 +1,86 @@
+"""A handle on one job, or on one member of an array."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import coreherd
+from coreherd._gateway import GatewayConnections
+from coreherd_shared import wire
+from coreherd_shared.errors import InvalidRequestError
+
+if TYPE_CHECKING:
+    from coreherd_shared.views import JobInfo
+
+# Files on NFS raise no event when they grow.
+_FOLLOW_SECONDS = 0.25
+
+
+class Job:
+    """Made by `Client.submit`, `Client.batch` and `Client.job`."""
+
+    def __init__(self, gateway: GatewayConnections, id: int, index: int | None = None) -> None:
+        self._gateway = gateway
+        self.id = id
+        self.index = index
+
+    def __str__(self) -> str:
+        return str(self.id) if self.index is None else f"{self.id}.{self.index}"
+
+    def __repr__(self) -> str:
+        return f"<Job {self}>"
+
+    def member(self, index: int) -> Job:
+        return Job(self._gateway, self.id, index)
+
+    def show(self) -> JobInfo:
+        return self._gateway.ask(coreherd.JobInfo, "show", job=str(self))
+
+    def why(self) -> list[str]:
+        """Why it waits, or why it ended as it did."""
+        return self.show().reasons
+
+    def wait(self, timeout: float | None = None) -> JobInfo:
+        """Raises TimeoutError after `timeout` seconds; the job goes on."""
+        info = self._wait(timeout)
+        if info.ended is None:
+            raise TimeoutError(f"job {self} is still {info.state} after {timeout} s")
+        return info
+
+    def _wait(self, timeout: float | None) -> JobInfo:
+        seconds = None if timeout is None else float(timeout)
+        return self._gateway.ask(coreherd.JobInfo, "wait", job=str(self), timeout=seconds)
+
+    def cancel(self) -> bool:
+        """Returns at once; `wait` returns when its processes are gone. False if it had ended."""
+        return bool(self._gateway.call("cancel", job=str(self)))
+
+    def logs(self, *, follow: bool = False) -> Iterator[bytes]:
+        """The job's output files, in pieces; with `follow`, also what is added until it ends."""
+        info = self.show()
+        if info.array and info.index is None:
+            raise InvalidRequestError(
+                f"job {self} is the array {info.array}; name one: {self}.INDEX"
+            )
+        if not info.output_files:
+            raise InvalidRequestError(f"job {self} wrote to its `coreherd run`, not to a file")
+        offsets: dict[str, int] = {}
+        while True:
+            for path in info.output_files if info.state != "pending" else ():
+                yield from _read_on(path, offsets)
+            if not follow or info.ended is not None:
+                break
+            info = self._wait(_FOLLOW_SECONDS)
+        if info.state != "pending" and not offsets:
+            missing = f"{info.output_files[0]} is not a file that can be read here"
+            raise InvalidRequestError("; ".join([missing, *info.reasons]))
+
+
+def _read_on(path: str, offsets: dict[str, int]) -> Iterator[bytes]:
+    if os.path.isfile(path) and os.access(path, os.R_OK):
+        with open(path, "rb") as file:
+            file.seek(offsets.get(path, 0))
+            yield from iter(lambda: file.read(wire.CHUNK), b"")
+            offsets[path] = file.tell()

@@ -1,0 +1,125 @@
+"""A job's options: as Python keywords, and as flags on a command line or a #HERD line.
+
+The gateway checks their values.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+from coreherd_shared.errors import InvalidRequestError
+
+if TYPE_CHECKING:
+    import argparse
+
+StrPath = str | os.PathLike[str]
+
+
+class JobOptions(TypedDict, total=False):
+    tasks: int | str | tuple[int, int]
+    threads: int
+    smt: Literal["off", "2", "4", "8", 2, 4, 8]
+    distribute: Literal["balance", "pack", "cyclic"]
+    pe: str
+    allocation_rule: str | int
+    nodes: int
+    tasks_per_node: int
+    hosts: str | Sequence[str]
+    exclude: str | Sequence[str]
+    tags: Sequence[str]
+    queue: str
+    memory: str
+    memory_per_node: str
+    complexes: Mapping[str, str | int | bool]
+    time: str
+    array: str
+    output: StrPath
+    error: StrPath
+    chdir: StrPath
+    env: Mapping[str, str]
+    name: str
+    key: str
+    mail: str
+
+
+# Keyword: flags, placeholder, help.
+_FLAGS = {
+    "tasks": ("-n --tasks", "N|MIN-MAX", "tasks (MPI ranks); a range takes the most that fits"),
+    "threads": ("-c --threads", "N", "threads of each task"),
+    "smt": ("--smt", "off|2|4|8", "hardware threads used on each core (default off)"),
+    "distribute": ("--distribute", "balance|pack|cyclic", "tasks over a host's sockets"),
+    "pe": ("--pe", "NAME", "a parallel environment from the configuration"),
+    "allocation_rule": (
+        "--allocation-rule",
+        "RULE",
+        "fill_up (default), fill_up:N, round_robin, pe_slots or a number",
+    ),
+    "nodes": ("-N --nodes", "N", "exactly this many hosts"),
+    "tasks_per_node": ("--tasks-per-node", "N", "tasks on each host; the last may get fewer"),
+    "hosts": ("--hosts", "HOSTS", "use only these: names, ranges or @groups"),
+    "exclude": ("--exclude", "HOSTS", "use none of these"),
+    "tags": ("--tag", "TAG", "a tag that the queue must offer (repeatable)"),
+    "queue": ("-q --queue", "NAME", "use only this queue"),
+    "memory": ("--memory", "SIZE", "for each task, such as 512M or 2G"),
+    "memory_per_node": ("--memory-per-node", "SIZE", "for each host"),
+    "complexes": ("-l", "NAME=VALUE", "ask for a complex (repeatable)"),
+    "time": ("--time", "DURATION", "time limit, such as 60s, 1h30m or 01:30:00"),
+    "array": ("--array", "INDEXES", "such as 1-1000, 1-99:2,200 or 1-50%%10"),
+    "output": ("--output", "PATH", "may hold {job}, {index} and {rank}"),
+    "error": ("--error", "PATH", "by default, wherever the output goes"),
+    "chdir": ("--chdir", "DIR", "run here instead of in the present folder"),
+    "env": ("--env", "NAME=VALUE", "set a variable (repeatable)"),
+    "name": ("--name", "TEXT", "shown by `jobs`"),
+    "key": ("--key", "TEXT", "the same submission again returns the first job"),
+    "mail": ("--mail", "ADDRESS", "send a message when the job ends"),
+}
+_REPEATABLE = ("tags", "complexes", "env")
+
+
+def add_flags(parser: "argparse.ArgumentParser") -> None:
+    group = parser.add_argument_group("job options")
+    for keyword, (flags, placeholder, text) in _FLAGS.items():
+        action = "append" if keyword in _REPEATABLE else "store"
+        group.add_argument(
+            *flags.split(), dest=keyword, metavar=placeholder, help=text, action=action
+        )
+
+
+def from_flags(parsed: "argparse.Namespace") -> Any:
+    """The keywords that were given, their values still text."""
+    options = {key: value for key in _FLAGS if (value := getattr(parsed, key)) is not None}
+    if "env" in options:
+        for entry in options["env"]:
+            if "=" not in entry:
+                raise InvalidRequestError(f"--env: write {entry}=VALUE")
+        options["env"] = dict(entry.split("=", 1) for entry in options["env"])
+    return options
+
+
+def sendable(options: Mapping[str, object]) -> dict[str, object]:
+    return {name: _sendable(value) for name, value in options.items() if value is not None}
+
+
+def _sendable(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {str(key): str(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [str(each) for each in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+
+
+def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """Repeatable options add up; for the others, `over` wins."""
+    options = {**under, **over}
+    if "env" in under and "env" in over:
+        options["env"] = under["env"] | over["env"]
+    for keyword in ("tags", "complexes"):
+        if keyword in under and keyword in over:
+            options[keyword] = _as_list(under[keyword]) + _as_list(over[keyword])
+    return options
+
+
+def _as_list(value: str | list[str] | dict[str, str]) -> list[str]:
+    if isinstance(value, dict):
+        return [f"{name}={each}" for name, each in value.items()]
+    return [value] if isinstance(value, str) else value

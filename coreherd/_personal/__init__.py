@@ -1,0 +1,1 @@
+"""A personal cluster: Redis and every daemon, run by one user under one supervisor."""

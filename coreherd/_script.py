@@ -1,0 +1,99 @@
+"""Batch scripts and their #HERD lines."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
+
+from coreherd import _options
+from coreherd_shared.errors import InvalidRequestError
+
+_LARGEST_SCRIPT = 4 * 2**20
+_BOM = b"\xef\xbb\xbf"
+# In any other letter case it must be followed by an option, or it is only a comment.
+_OURS = r"\s*#(?:HERD\b|(?i:herd)(?=\s+-))"
+_OTHERS = r"\s*#(?:SBATCH|PBS|BSUB|\$)\s+-"
+_SHELLS = ("sh", "bash", "zsh", "ksh", "dash")
+
+
+def read_script(path: _options.StrPath) -> tuple[bytes, dict[str, Any]]:
+    """The script as it will run, and the options that its #HERD lines give."""
+    try:
+        with open(path, "rb") as file:
+            saved = file.read(_LARGEST_SCRIPT + 1)
+    except OSError as error:
+        raise InvalidRequestError(f"cannot read {path}: {error.strerror}") from None
+    if len(saved) > _LARGEST_SCRIPT:
+        raise InvalidRequestError(f"{path} is over 4M; keep data out of the script")
+    if b"\0" in saved:
+        raise InvalidRequestError(
+            f"{path} is not plain text; save a script as UTF-8, or start a program with `submit`"
+        )
+    script = _clean(saved)
+    # Blank lines must not push #! off the first line.
+    runnable = script.lstrip() if script.lstrip().startswith(b"#!") else script
+    if not runnable.strip():
+        raise InvalidRequestError(f"{path} is empty")
+    return runnable, _directives(os.fsdecode(script), os.fspath(path))
+
+
+def _clean(saved: bytes) -> bytes:
+    script = saved.removeprefix(_BOM).replace(b"\r\n", b"\n")
+    return script if b"\n" in script else script.replace(b"\r", b"\n")
+
+
+def _header(text: str) -> Iterator[str]:
+    """The lines before the first command."""
+    for line in text.split("\n"):
+        if line.strip() and not line.lstrip().startswith("#"):
+            return
+        yield line
+
+
+def _directives(text: str, path: str) -> dict[str, Any]:
+    import argparse
+    import shlex
+
+    class Parser(argparse.ArgumentParser):
+        def error(self, message: str) -> NoReturn:
+            raise ValueError(message)
+
+    parser = Parser(add_help=False, allow_abbrev=False)
+    _options.add_flags(parser)
+    header = list(_header(text))
+    options: dict[str, Any] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if not (ours := re.match(_OURS, line)):
+            continue
+        if number > len(header):
+            warnings.warn(
+                f"{path}:{number}: #HERD after the first command is ignored", stacklevel=4
+            )
+            continue
+        try:
+            parsed = parser.parse_args(shlex.split(re.sub(r"\s#\s.*", "", line[ours.end() :])))
+            options = _options.merged(options, _options.from_flags(parsed))
+        except (ValueError, InvalidRequestError) as error:
+            message = f"{path}:{number}: {error}; `coreherd batch --help` lists the options"
+            raise InvalidRequestError(message) from None
+    if not options and any(re.match(_OTHERS, line) for line in header):
+        warnings.warn(
+            f"{path}: another scheduler's directives are ignored; use #HERD", stacklevel=4
+        )
+    return options
+
+
+def refuse_batch_script(command: Sequence[str], directory: str) -> None:
+    """`submit` and `run` would ignore its directives, and start it once for each task."""
+    by_shell = len(command) > 1 and os.path.basename(command[0]) in _SHELLS
+    for word in command[1:2] if by_shell else command[:1]:
+        path = os.path.join(directory, word)
+        if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+            return
+        with open(path, "rb") as file:
+            opening = os.fsdecode(_clean(file.read(2**14)))
+        if any(re.match(f"{_OURS}|{_OTHERS}", line) for line in _header(opening)):
+            raise InvalidRequestError(
+                f"{word} holds scheduler directives; submit it with `coreherd batch {word}`"
+            )

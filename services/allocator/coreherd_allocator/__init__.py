@@ -1,0 +1,1 @@
+"""The allocator: decides which job is next, and its hosts and cores."""

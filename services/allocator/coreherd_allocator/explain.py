@@ -1,0 +1,131 @@
+"""Says why a request does not fit, from the same limits that placement obeys."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from coreherd_allocator.placement import cluster_limits, fit_layout
+from coreherd_allocator.room import CORES, Demand, Limit, limits, needs, room, unmet_comparisons
+from coreherd_allocator.spread import Layout, contradiction, layout_of
+from coreherd_shared.cluster import MEMORY, SLOTS, Cluster, Host, consumable
+from coreherd_shared.config.model import Queue
+from coreherd_shared.hostnames import fold_hosts
+from coreherd_shared.jobs import Match
+from coreherd_shared.units import format_size
+from coreherd_shared.wording import counted
+
+_OUT_OF_SERVICE = {"down": "down", "unseen": "declared, but not yet seen", "drained": "drained"}
+_MOST_GROUPS = 12
+
+
+def explain(demand: Demand, match: Match, cluster: Cluster, idle: bool) -> list[str]:
+    """For a request that `fit` refused. On an `idle` cluster, waiting cannot help."""
+    prefix = f"queue {match.queue}: "
+    if impossible := contradiction(demand.request, match.rule):
+        return [prefix + impossible]
+    queue = cluster.config.queues[match.queue]
+    layout = layout_of(demand.request, match.rule)
+    free = "" if idle else " free"
+    reasons = [_summary(demand, queue, cluster, layout, idle)]
+    for known, left, tasks in cluster_limits(demand, cluster):
+        if tasks < layout.least:
+            reasons.append(f"the cluster has {known.format(left)} {known.name}{free}")
+    groups = defaultdict(list)
+    for host in cluster.hosts_of(queue):
+        if demand.allows(host.name):
+            groups[_describe(demand, host, queue, layout, free)].append(host.name)
+    reasons += [f"{fold_hosts(names)}: {text}" for text, names in groups.items()][:_MOST_GROUPS]
+    if len(groups) > _MOST_GROUPS:
+        rest = sum(map(len, list(groups.values())[_MOST_GROUPS:]))
+        reasons.append(f"and {counted(rest, 'more host')}")
+    return [prefix + reason for reason in reasons]
+
+
+def _summary(demand: Demand, queue: Queue, cluster: Cluster, layout: Layout, idle: bool) -> str:
+    hosts = [host for host in cluster.hosts_of(queue) if demand.allows(host.name)]
+    if not hosts:
+        named = demand.request.hosts or demand.request.exclude
+        return "--hosts or --exclude leaves none of its hosts" if named else "it has no hosts"
+    when = "even on the idle cluster" if idle else "now"
+    under = f" under {layout.rule}" if layout.most > 1 else ""
+    with_room = sum(room(demand, host, queue) >= layout.rule.step for host in hosts)
+    if layout.nodes and 0 < with_room < layout.nodes:
+        fix = f"; --nodes {with_room} is the most" if idle else ""
+        return f"the job needs {layout.nodes} hosts, and {with_room} can take part {when}{fix}"
+    relaxed = structs.replace(layout, least=(layout.nodes or 1) * layout.rule.step)
+    fitting = sum(tasks for _, tasks in fit_layout(demand, queue, cluster, relaxed) or ())
+    if not fitting:
+        return f"no task fits{under} {when}"
+    fix = f"; -n {fitting} would fit" if not (layout.nodes and layout.per_node) else ""
+    return f"only {fitting} of {layout.least} tasks fit{under} {when}{fix}"
+
+
+def _describe(demand: Demand, host: Host, queue: Queue, layout: Layout, free: str) -> str:
+    if host.state != "up":
+        return _OUT_OF_SERVICE[host.state] + (f" ({why})" if (why := host.ledger.drained) else "")
+    wanted = min(layout.per_node or layout.rule.step, layout.most)
+    found = list(limits(demand, host, queue, first=True))
+    short = [limit for limit in found if limit.tasks < wanted]
+    problems = [
+        *_comparisons(demand, host),
+        *(_shortfall(demand, host, queue, limit, wanted, layout, free) for limit in short),
+    ]
+    if problems:
+        return "; ".join(problems)
+    if not found:
+        return "not yet seen"
+    tightest = min(found, key=lambda limit: limit.tasks)
+    left = _amount(demand, tightest.resource, tightest.left)
+    return f"room for {counted(tightest.tasks, 'task')} ({left}{free})"
+
+
+def _comparisons(demand: Demand, host: Host) -> Iterator[str]:
+    for known, asked in unmet_comparisons(demand, host):
+        offered = host.settings.complex_values.get(known.name)
+        has = f"no {known.name}" if offered is None else f"{known.name}={known.format(offered)}"
+        yield f"has {has}, and the job asks for {known.format(asked)}"
+
+
+def _shortfall(
+    demand: Demand, host: Host, queue: Queue, limit: Limit, tasks: int, layout: Layout, free: str
+) -> str:
+    needed = cores = demand.seating.cores_for(tasks)
+    for need in needs(demand, host, queue, first=True):
+        if need.resource == limit.resource:
+            needed = need.each_task * tasks + need.each_core * cores + need.once
+    who = "a task"
+    if tasks > 1:
+        who = (
+            f"--tasks-per-node {tasks}"
+            if demand.request.tasks_per_node
+            else f"the rule {layout.rule}"
+        )
+    has = _amount(demand, limit.resource, limit.left)
+    fix = "" if free else _fix(demand, limit, tasks)
+    return f"{has}{free}, and {who} needs {_amount(demand, limit.resource, needed, bare=True)}{fix}"
+
+
+def _fix(demand: Demand, limit: Limit, tasks: int) -> str:
+    request, each = demand.request, limit.left // tasks
+    if limit.resource == CORES and each:
+        return f" (--threads {each * demand.seating.smt} would fit)"
+    if limit.resource == MEMORY and request.memory_per_node:
+        return f" (--memory-per-node {format_size(limit.left)} would fit)"
+    if limit.resource == MEMORY and each:
+        return f" (--memory {format_size(each)} would fit)"
+    return ""
+
+
+def _amount(demand: Demand, resource: str, amount: int, bare: bool = False) -> str:
+    if resource == MEMORY:
+        return format_size(amount) + ("" if bare else " of memory")
+    for known, _ in demand.complexes:
+        if resource == consumable(known.name):
+            return known.format(amount) + ("" if bare else f" {known.name}")
+    if bare:
+        return str(amount)
+    if resource == CORES:
+        smt = demand.seating.smt
+        return counted(amount, "core") + (f" with {smt} threads" if smt > 1 else "")
+    return counted(amount, "slot" if resource == SLOTS else "queue slot")

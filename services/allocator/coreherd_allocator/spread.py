@@ -1,0 +1,142 @@
+"""Divides a job's tasks among hosts by an allocation rule.
+
+Offers come best host first, and are read only as far as the rule needs.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from coreherd_shared.jobs import Request
+from coreherd_shared.rules import Rule
+
+
+class Portion(NamedTuple):
+    """Tasks on a host: those it has room for, or those it is given."""
+
+    host: str
+    tasks: int
+
+
+class Layout(Struct, frozen=True):
+    rule: Rule
+    least: int
+    most: int
+    nodes: int | None = None
+    per_node: int | None = None
+
+
+def layout_of(request: Request, rule: Rule) -> Layout:
+    """The totals that the request and the rule both allow; `least > most` if there is none."""
+    least, most, nodes = request.min_tasks, request.max_tasks, request.nodes
+    per_node = request.tasks_per_node or (rule.step if rule.kind == "fixed" else None)
+    if rule.kind == "pe_slots":
+        nodes = 1
+    if nodes:
+        least = max(least, nodes * rule.step)
+        if per_node:
+            least, most = max(least, (nodes - 1) * per_node + 1), min(most, nodes * per_node)
+    return Layout(rule, least + -least % rule.step, most - most % rule.step, nodes, per_node)
+
+
+def contradiction(request: Request, rule: Rule) -> str | None:
+    """Why no cluster at all could lay the request out under the rule."""
+    step, per_node = rule.step, request.tasks_per_node
+    named = f"the rule {rule}"
+    if rule.kind == "pe_slots" and (request.nodes or 1) > 1:
+        return f"{named} keeps a job on one host; drop --nodes"
+    if per_node and rule.kind == "fixed" and per_node != step:
+        return f"{named} puts exactly {step} tasks on each host; drop --tasks-per-node"
+    if per_node and per_node % step:
+        return f"{named} needs --tasks-per-node to be a multiple of {step}: {_near(per_node, step)}"
+    layout = layout_of(request, rule)
+    if layout.least <= layout.most:
+        return None
+    if layout.nodes:
+        whole = layout_of(Request(1, 2**53, nodes=layout.nodes, tasks_per_node=per_node), rule)
+        if not whole.least <= request.max_tasks or not request.min_tasks <= whole.most:
+            bound = "at least" if request.max_tasks < whole.least else "at most"
+            count = whole.least if request.max_tasks < whole.least else whole.most
+            return f"under {named}, --nodes {layout.nodes} takes {bound} {count} tasks"
+    asked = f"{request.min_tasks} is not a"
+    if request.max_tasks > request.min_tasks:
+        asked = f"{request.min_tasks}-{request.max_tasks} holds no"
+    nearest = _near(request.min_tasks, step)
+    return f"{asked} multiple of {step}, which {named} needs; ask for {nearest} tasks"
+
+
+def _near(number: int, step: int) -> str:
+    below = number - number % step
+    return f"{below} or {below + step}" if below else str(step)
+
+
+def spread(offers: Iterable[Portion], layout: Layout) -> list[Portion] | None:
+    """The largest total that the layout allows and the offers hold; None if there is none."""
+    step = layout.rule.step
+    usable = (Portion(host, room - room % step) for host, room in offers if room >= step)
+    if layout.per_node:
+        portions = _equal_portions(usable, layout.most, layout.per_node)
+    elif layout.nodes:
+        portions = _over_exactly(usable, layout.most, layout.nodes, step)
+    elif layout.rule.kind == "round_robin":
+        portions = _deal(
+            [offer for _, offer in zip(range(layout.most), usable, strict=False)], layout.most, step
+        )
+    else:
+        portions = _fill_up(usable, layout.most)
+    return portions if sum(tasks for _, tasks in portions) >= layout.least else None
+
+
+def _fill_up(offers: Iterable[Portion], wanted: int) -> list[Portion]:
+    portions = []
+    for host, room in offers:
+        portions.append(Portion(host, min(room, wanted)))
+        wanted -= portions[-1].tasks
+        if not wanted:
+            break
+    return portions
+
+
+def _equal_portions(offers: Iterable[Portion], wanted: int, each: int) -> list[Portion]:
+    """`each` tasks a host; the last may get fewer."""
+    full: list[Portion] = []
+    partial = Portion("", 0)
+    for host, room in offers:
+        if room >= each and wanted >= each:
+            full.append(Portion(host, each))
+            wanted -= each
+        elif room > partial.tasks:
+            partial = Portion(host, room)
+        if wanted < each and partial.tasks >= wanted:
+            break
+    rest = min(wanted, partial.tasks)
+    return [*full, Portion(partial.host, rest)] if rest else full
+
+
+def _over_exactly(offers: Iterable[Portion], wanted: int, nodes: int, step: int) -> list[Portion]:
+    """The first hosts that can take an even share; failing that, the roomiest."""
+    even = -(-wanted // (nodes * step)) * step
+    seen, ample = [], []
+    for offer in offers:
+        seen.append(offer)
+        if offer.tasks >= even:
+            ample.append(offer)
+            if len(ample) == nodes:
+                return _deal(ample, wanted, step)
+    if len(seen) < nodes:
+        return []
+    roomiest = set(sorted(seen, key=lambda offer: -offer.tasks)[:nodes])
+    return _deal([offer for offer in seen if offer in roomiest], wanted, step)
+
+
+def _deal(offers: list[Portion], wanted: int, step: int) -> list[Portion]:
+    """`step` tasks to each host in turn, passing over those that are full."""
+    given = [0] * len(offers)
+    open_hosts = list(range(len(offers)))
+    while wanted and open_hosts:
+        for at in open_hosts[: wanted // step]:
+            given[at] += step
+            wanted -= step
+        open_hosts = [at for at in open_hosts if given[at] < offers[at].tasks]
+    return [Portion(offer.host, n) for offer, n in zip(offers, given, strict=True) if n]

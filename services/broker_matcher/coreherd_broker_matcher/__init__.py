@@ -1,0 +1,1 @@
+"""The matcher: decides which queues accept a job."""

@@ -1,0 +1,82 @@
+"""Hosts, queues and settings as users see them."""
+
+from coreherd_shared.cluster import MEMORY, SLOTS, Cluster, Host
+from coreherd_shared.config.model import Config, Queue
+from coreherd_shared.errors import InvalidRequestError
+from coreherd_shared.hostnames import fold_hosts
+from coreherd_shared.idsets import format_idset
+from coreherd_shared.jobs import Placement
+from coreherd_shared.views import CoreInfo, HostInfo, QueueInfo, SettingInfo, TaskInfo
+from coreherd_shared.wording import suggest
+
+
+def task_infos(placement: Placement) -> list[TaskInfo]:
+    return [
+        TaskInfo(rank=share.first_rank + local_rank, host=share.host, cpus=list(cpus), gpus=[])
+        for share in placement.shares
+        for local_rank, cpus in enumerate(share.cpus)
+    ]
+
+
+def host_info(host: Host, cluster: Cluster) -> HostInfo:
+    def core_state(index: int) -> str:
+        if not host.usable >> index & 1:
+            return "reserved"
+        return "free" if host.free >> index & 1 else "held"
+
+    state: str = host.state
+    reason = host.ledger.drained or None
+    queues = [name for name, queue in cluster.config.queues.items() if queue.covers(host.name)]
+    if host.state == "unconfigured":
+        state = "draining" if host.ledger.held_cpus else state
+        reason, queues = "it is in no cluster-host", []
+    return HostInfo(
+        name=host.name,
+        state=state,
+        reason=reason,
+        simulated=bool(host.ledger.hardware and host.ledger.hardware.simulated),
+        queues=queues,
+        cores=[
+            CoreInfo(cpus=list(core.cpus), socket=core.socket, numa=core.numa, state=core_state(at))
+            for at, core in enumerate(host.topology.cores if host.topology else ())
+        ],
+        slots=host.settings.slots,
+        slots_used=host.used(SLOTS),
+        memory=host.memory,
+        memory_used=host.used(MEMORY),
+    )
+
+
+def queue_info(queue: Queue, cluster: Cluster) -> QueueInfo:
+    hosts = list(cluster.hosts_of(queue))
+    return QueueInfo(
+        name=queue.name,
+        hosts=fold_hosts(host.name for host in hosts),
+        tags=list(queue.tags),
+        required_tags=list(queue.required_tags),
+        explicit=queue.explicit,
+        pes=None if queue.pes is None else list(queue.pes),
+        default_pe=queue.default_pe,
+        cores=sum(host.usable.bit_count() for host in hosts),
+        cores_free=sum(host.free.bit_count() for host in hosts if host.state == "up"),
+    )
+
+
+def setting_infos(config: Config, host: str) -> dict[str, SettingInfo]:
+    host = host.lower()
+    if not config.admits(host):
+        raise InvalidRequestError(
+            f"{host!r} is in no cluster-host; {suggest(host, config.declared_hosts)}"
+        )
+    found = config.settings_with_origins(host)
+    for queue in config.queues.values():
+        for name, overridable in (("slots", queue.slots), ("seq_no", queue.seq_no)):
+            if overridable and queue.covers(host):
+                found[f"queues.{queue.name}.{name}"] = overridable.for_host(host)
+    return {
+        name: SettingInfo(
+            value=format_idset(each.value) if isinstance(each.value, frozenset) else each.value,
+            origin=each.origin,
+        )
+        for name, each in found.items()
+    }

@@ -1,0 +1,153 @@
+"""Checks a job's options, as they come from the CLI, a script or Python."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, get_args
+
+from coreherd_shared import units
+from coreherd_shared.arrays import parse_array
+from coreherd_shared.config.complexes import split_pairs
+from coreherd_shared.errors import InvalidRequestError
+from coreherd_shared.hostnames import MOST_HOSTS, expand_hosts, split_host_list
+from coreherd_shared.jobs import Distribution, Request
+from coreherd_shared.rules import MOST_TASKS, parse_rule
+from coreherd_shared.tags import parse_tags
+from coreherd_shared.wording import suggest
+
+_count = partial(units.parse_count, least=1, most=MOST_TASKS)
+_LONGEST_TEXT = 4096
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not value or "\0" in value:
+        raise ValueError("must be text, not empty and without NUL")
+    if len(value) > _LONGEST_TEXT:
+        raise ValueError(f"is longer than {_LONGEST_TEXT} characters")
+    return value
+
+
+def _texts(value: object) -> list[str]:
+    return [_text(each) for each in (value if isinstance(value, list) else [value])]
+
+
+def _task_range(value: object) -> tuple[int, int]:
+    bounds = value if isinstance(value, list) else re.split(r"(?<=\d)-", str(value))
+    if len(bounds) not in (1, 2) or "" in bounds:
+        raise ValueError(f"{value!r} is neither a number nor a range such as 4-16")
+    least, most = _count(bounds[0]), _count(bounds[-1])
+    if least > most:
+        raise ValueError(f"the range must run upwards; write {most}-{least}")
+    return least, most
+
+
+def _choice(choices: Mapping[str, object], value: object) -> object:
+    if str(value).lower() not in choices:
+        raise ValueError(f"{value!r} is not one of {', '.join(choices)}")
+    return choices[str(value).lower()]
+
+
+def _hosts(value: object) -> tuple[str, ...]:
+    patterns = [each.lower() for entry in _texts(value) for each in split_host_list(entry)]
+    named = 0
+    for pattern in patterns:
+        named += 1 if pattern.startswith("@") else len(expand_hosts(pattern))
+        if named > MOST_HOSTS:
+            raise ValueError(f"names more than {MOST_HOSTS:,} hosts")
+    return tuple(patterns)
+
+
+def _complexes(value: object) -> tuple[tuple[str, str], ...]:
+    if isinstance(value, dict):
+        pairs = [(_text(name).lower(), str(asked)) for name, asked in value.items()]
+    else:
+        pairs = [pair for entry in _texts(value) for pair in split_pairs(entry)]
+    return tuple(sorted(dict(pairs).items()))
+
+
+def _time(value: object) -> int:
+    if not (seconds := units.parse_duration(value)):
+        raise ValueError("must be at least 1s; leave it out for no limit")
+    return seconds
+
+
+def _variables(value: object) -> dict[str, str]:
+    if not isinstance(value, dict):
+        raise ValueError("must map names to values")
+    for name, text in value.items():
+        if not name or "=" in name or "\0" in f"{name}{text}":
+            raise ValueError(f"{name!r} cannot be a variable; write NAME=VALUE")
+    return {name: str(text) for name, text in value.items()}
+
+
+def _address(value: object) -> str:
+    # It becomes the mailer's argument, so it must not look like an option, a file or a pipe.
+    if not re.fullmatch(r"\w[\w.+=%-]*(@[\w.-]+)?", _text(value)):
+        raise ValueError(f"{value!r} is not a mail address")
+    return str(value)
+
+
+PARSERS: dict[str, Callable[[Any], object]] = {
+    "tasks": _task_range,
+    "threads": _count,
+    "smt": partial(_choice, {"off": 1, "1": 1, "2": 2, "4": 4, "8": 8}),
+    "distribute": partial(_choice, {name: name for name in get_args(Distribution)}),
+    "pe": _text,
+    "allocation_rule": parse_rule,
+    "nodes": _count,
+    "tasks_per_node": _count,
+    "hosts": _hosts,
+    "exclude": _hosts,
+    "tags": lambda value: parse_tags(_texts(value)),
+    "queue": _text,
+    "memory": units.parse_size,
+    "memory_per_node": units.parse_size,
+    "complexes": _complexes,
+    "time": _time,
+    "array": parse_array,
+    "output": _text,
+    "error": _text,
+    "chdir": _text,
+    "env": _variables,
+    "name": _text,
+    "key": _text,
+    "mail": _address,
+}
+_FLAGS = {"tags": "--tag", "complexes": "-l"}
+_RIVALS = [("pe", "allocation_rule"), ("memory", "memory_per_node")]
+
+
+def _flag(name: str) -> str:
+    return _FLAGS.get(name, "--" + name.replace("_", "-"))
+
+
+def parse_options(given: Mapping[str, object]) -> dict[str, Any]:
+    """Reports every wrong option at once."""
+    options: dict[str, Any] = {}
+    mistakes = []
+    for name, value in given.items():
+        if name not in PARSERS:
+            mistakes.append(f"unknown option {name!r}; {suggest(name, PARSERS)}")
+        elif value is not None:
+            try:
+                options[name] = PARSERS[name](value)
+            except ValueError as error:
+                mistakes.append(f"{_flag(name)}: {error}")
+    for one, other in _RIVALS:
+        if one in options and other in options:
+            mistakes.append(f"give {_flag(one)} or {_flag(other)}, not both")
+    for name in ("output", "error"):
+        if "{index}" in options.get(name, "") and given.get("array") is None:
+            mistakes.append(f"{_flag(name)}: {{index}} needs --array")
+    if mistakes:
+        raise InvalidRequestError("\n".join(mistakes))
+    return options
+
+
+def request_from(options: Mapping[str, Any]) -> Request:
+    implied = options.get("nodes", 1) * options.get("tasks_per_node", 1)
+    least, most = options.get("tasks", (implied, implied))
+    if most > MOST_TASKS:
+        raise InvalidRequestError(f"{most:,} tasks are too many; the most is {MOST_TASKS:,}")
+    same_name = {name: options[name] for name in Request.__struct_fields__ if name in options}
+    return Request(least, most, rule=options.get("allocation_rule"), **same_name)

@@ -1,0 +1,79 @@
+"""Builds what is stored of a job from what its client sent."""
+
+import os
+import resource
+
+from msgspec import Struct, structs
+
+from coreherd_gateway.options import parse_options, request_from
+from coreherd_shared.codec import digest, pack
+from coreherd_shared.errors import InvalidRequestError
+from coreherd_shared.jobs import JobSpec, StreamAddress
+from coreherd_shared.store.jobs import Submission
+
+# A job submitted from inside another must not take that one's index for its own.
+_OUTER_JOBS_VARIABLES = {"COREHERD_INDEX"}
+
+
+class Caller(Struct, frozen=True):
+    uid: int
+    user: str
+
+
+class Shell(Struct, frozen=True):
+    """The state of the process that submits."""
+
+    directory: str
+    environment: dict[str, str]
+    umask: int
+    niceness: int
+    limits: tuple[tuple[str, int, int], ...]
+
+
+class JobOrder(Struct, frozen=True):
+    command: tuple[str, ...]
+    options: dict[str, object]
+    shell: Shell
+    retry_key: str
+    script: bytes | None = None
+
+
+def build_submission(order: JobOrder, caller: Caller, stream: StreamAddress | None) -> Submission:
+    options = parse_options(order.options)
+    request = request_from(options)
+    shell = order.shell
+    if not order.command or not order.command[0]:
+        raise InvalidRequestError("no command was given; put it after --")
+    if any("\0" in word for word in order.command):
+        raise InvalidRequestError("the command holds a NUL character")
+    directory = os.path.join(shell.directory, options.get("chdir", "")).rstrip("/") or "/"
+    default_output = "coreherd-{job}.{index}.out" if "array" in options else "coreherd-{job}.out"
+    # All that makes two submissions the same one; shells differ in much else from call to call.
+    intent = JobSpec(
+        command=order.command,
+        name=options.get("name", os.path.basename(order.command[0])),
+        uid=caller.uid,
+        user=caller.user,
+        directory=directory,
+        output=options.get("output", None if stream else default_output),
+        error=options.get("error"),
+        batch=order.script is not None,
+        array=options.get("array"),
+        mail=options.get("mail"),
+    )
+    variables = options.get("env", {})
+    environment = {k: v for k, v in shell.environment.items() if k not in _OUTER_JOBS_VARIABLES}
+    if "chdir" in options or "PWD" in environment:
+        environment["PWD"] = os.path.normpath(directory)
+    limits = tuple(limit for limit in shell.limits if hasattr(resource, limit[0]))
+    return Submission(
+        request=request,
+        spec=structs.replace(
+            intent, umask=shell.umask & 0o777, niceness=shell.niceness, limits=limits, stream=stream
+        ),
+        environment=environment | variables,
+        script=order.script or b"",
+        key=options.get("key", order.retry_key),
+        key_is_users="key" in options,
+        fingerprint=digest(pack([request, intent, order.script, sorted(variables.items())])),
+    )

@@ -1,0 +1,1 @@
+"""What runs on each host: the agent, the shepherd and its keepers."""

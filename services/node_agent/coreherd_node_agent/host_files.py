@@ -1,0 +1,38 @@
+"""An agent's folder: a journal and a keeper's socket for each assignment."""
+
+import contextlib
+import os
+import secrets
+from pathlib import Path
+
+from coreherd_shared.folder import ClusterFolder
+
+
+class HostFiles:
+    def __init__(self, folder: ClusterFolder, host: str) -> None:
+        self.shepherd_socket = folder.shepherd_socket
+        self._path = Path(folder.host_state(host))
+        self._path.mkdir(parents=True, exist_ok=True)
+        self.incarnation = self._incarnation()
+
+    def _incarnation(self) -> str:
+        """Journals are not synced to disk, so they are trusted only within one boot."""
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        record = self._path / "incarnation"
+        if not (record.exists() and record.read_text().startswith(boot)):
+            record.write_text(f"{boot}:{secrets.token_hex(4)}")
+        return record.read_text()
+
+    def journal(self, assignment: str) -> str:
+        return f"{self._path}/{assignment}.journal"
+
+    def socket(self, assignment: str) -> str:
+        return f"{self._path}/{assignment}.sock"
+
+    def assignments(self) -> set[str]:
+        return {journal.stem for journal in self._path.glob("*.journal")}
+
+    def forget(self, assignment: str) -> None:
+        for path in (self.socket(assignment), self.journal(assignment)):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)

@@ -1,0 +1,89 @@
+"""The shepherd forks keepers. It is apart from the agent so that jobs outlive that."""
+
+import gc
+import os
+import signal
+import socket
+import traceback
+
+import psutil
+
+from coreherd_node_agent.keeper import processes
+from coreherd_node_agent.keeper.loop import Loop
+from coreherd_node_agent.keeper.main import keep
+from coreherd_shared import wire
+from coreherd_shared.folder import ClusterFolder
+from coreherd_shared.logs import log
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+def serve(folder: ClusterFolder) -> None:
+    # Whatever our parent left open would reach every task.
+    _close_all_but(-1)
+    folder.lock("shepherd")
+    processes.adopt_orphans()
+    Shepherd(wire.listen(folder.shepherd_socket)).run()
+
+
+class Shepherd:
+    def __init__(self, listener: socket.socket) -> None:
+        self._listener = listener
+        self._keepers: set[int] = set()
+        self._stopping = False
+        self._loop = Loop()
+        self._loop.when_readable(listener.fileno(), self._fork_keeper)
+        self._loop.when_signalled(signal.SIGCHLD, self._reap)
+        for number in _STOP_SIGNALS:
+            self._loop.when_signalled(number, self._stop)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+    def run(self) -> None:
+        log.info("started")
+        gc.freeze()  # or a keeper's first collection would copy every page that it shares with us
+        self._loop.run_until(lambda: self._stopping and not self._keepers)
+
+    def _fork_keeper(self) -> None:
+        with self._listener.accept()[0] as connection:
+            # Until the keeper has a loop of its own, its signals would land in ours.
+            signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+            if pid := os.fork():
+                self._keepers.add(pid)
+                signal.pthread_sigmask(signal.SIG_SETMASK, ())
+                return
+            try:
+                signal.set_wakeup_fd(-1)
+                _close_all_but(connection.fileno())
+                keep(connection)
+                os._exit(0)
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(1)
+
+    def _reap(self) -> None:
+        exited, _ = processes.reap()
+        orphans_possible = any(code or pid not in self._keepers for pid, code in exited)
+        self._keepers -= {pid for pid, _ in exited}
+        if orphans_possible:
+            # Their children become ours in turn, and each death brings us back here.
+            orphans = [
+                each for each in psutil.Process().children() if each.pid not in self._keepers
+            ]
+            processes.send_signal(orphans, signal.SIGKILL)
+
+    def _stop(self) -> None:
+        if self._stopping:
+            return
+        log.info("stopping", keepers=len(self._keepers))
+        self._stopping = True
+        self._loop.when_readable(self._listener.fileno(), None)
+        self._listener.close()
+        for pid in self._keepers:
+            os.kill(pid, signal.SIGTERM)
+
+
+def _close_all_but(kept: int) -> None:
+    for name in os.listdir("/proc/self/fd"):
+        if int(name) > 2 and int(name) != kept:
+            os.closerange(int(name), int(name) + 1)

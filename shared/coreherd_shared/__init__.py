@@ -1,0 +1,1 @@
+"""Types, configuration, the Redis schema and the broker. Private: import from `coreherd`."""

@@ -1,0 +1,170 @@
+"""A dramatiq broker on Redis Streams: consumers block rather than poll, and what a dead one held
+is taken over within seconds."""
+
+import secrets
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import dramatiq
+import redis
+from dramatiq.encoder import MessageData
+
+from coreherd_shared import wire
+from coreherd_shared.logs import log
+from coreherd_shared.store import keys
+from coreherd_shared.store.connection import RETRY_SECONDS, UNREACHABLE, Store
+
+GROUP = "workers"
+MOST_DELIVERIES = 5
+_DEAD_CONSUMER_MS = 60_000
+_MOST_SET_ASIDE = 1000
+
+
+class MsgpackEncoder(dramatiq.Encoder):
+    """A message is only [queue, actor, arguments], so that Lua scripts can send one too."""
+
+    def encode(self, data: MessageData) -> bytes:
+        return wire.encode([data["queue_name"], data["actor_name"], data["args"]])
+
+    def decode(self, data: bytes) -> MessageData:
+        queue, actor, args = wire.decode(data)
+        return {"queue_name": queue, "actor_name": actor, "args": args, "kwargs": {}, "options": {}}
+
+
+class StreamsBroker(dramatiq.Broker):
+    def __init__(self, store: Store, redeliver_seconds: float = 2) -> None:
+        # No retries or time limits: a failed message is delivered again, like an abandoned one.
+        super().__init__(middleware=[])
+        dramatiq.set_encoder(MsgpackEncoder())
+        self._store = store
+        self._redeliver_seconds = redeliver_seconds
+
+    def add_actor(self, queue: str, handler: Callable[[str], None]) -> None:
+        dramatiq.actor(broker=self, queue_name=queue)(handler)
+
+    def declare_queue(self, queue_name: str) -> None:
+        if queue_name not in self.queues:
+            self.emit_before("declare_queue", queue_name)
+            self.queues[queue_name] = keys.stream_of(queue_name)
+            self.emit_after("declare_queue", queue_name)
+
+    def enqueue(
+        self, message: dramatiq.Message[Any], *, delay: int | None = None
+    ) -> dramatiq.Message[Any]:
+        if delay or message.kwargs:
+            raise ValueError("messages here have neither delays nor keyword arguments")
+        self._store.redis.xadd(keys.stream_of(message.queue_name), {"message": message.encode()})
+        return message
+
+    def consume(self, queue_name: str, prefetch: int = 1, timeout: int = 30000) -> "_Consumer":
+        return _Consumer(self._store, queue_name, prefetch, timeout, self._redeliver_seconds)
+
+
+class _Delivery(dramatiq.MessageProxy):
+    def __init__(self, message: dramatiq.Message[Any], entry: bytes) -> None:
+        super().__init__(message)
+        self.entry = entry
+
+
+class _Consumer(dramatiq.Consumer):
+    def __init__(
+        self, store: Store, queue: str, prefetch: int, timeout_ms: int, redeliver_seconds: float
+    ) -> None:
+        self._redis = store.redis
+        self._stream = keys.stream_of(queue)
+        self._name = secrets.token_hex(8)
+        self._prefetch = prefetch
+        self._timeout_ms = timeout_ms
+        self._redeliver_seconds = redeliver_seconds
+        self._room = threading.Semaphore(prefetch)
+        self._fetched: deque[tuple[bytes, dict[bytes, bytes]]] = deque()
+        self._joined = False
+        self._next_reclaim = 0.0
+
+    def __next__(self) -> _Delivery | None:
+        if not self._room.acquire(timeout=self._timeout_ms / 1000):
+            return None
+        delivery = None
+        try:
+            delivery = self._take()
+        except redis.RedisError as error:
+            # The group is gone too if Redis has come back empty.
+            if self._joined:
+                log.warning("cannot read messages", error=str(error))
+            self._joined = False
+            time.sleep(RETRY_SECONDS)
+        finally:
+            if delivery is None:
+                self._room.release()
+        return delivery
+
+    def ack(self, message: dramatiq.MessageProxy) -> None:
+        assert isinstance(message, _Delivery)
+        try:
+            # With no middleware, dramatiq acknowledges a message whose actor raised.
+            if message._exception is None:
+                self._remove(self._redis.pipeline(), message.entry)
+        except UNREACHABLE:
+            log.warning("cannot acknowledge a message; it will be repeated")
+        finally:
+            self._room.release()
+
+    def nack(self, message: dramatiq.MessageProxy) -> None:
+        """It stays pending, so it comes again, and is set aside if it keeps failing."""
+        self._room.release()
+
+    def _take(self) -> _Delivery | None:
+        if not self._joined:
+            self._join()
+        if not self._fetched and time.monotonic() >= self._next_reclaim:
+            self._reclaim()
+        if not self._fetched:
+            streams = self._redis.xreadgroup(
+                GROUP, self._name, {self._stream: ">"}, self._prefetch, self._timeout_ms
+            )
+            self._fetched.extend(streams[0][1] if streams else ())
+        if not self._fetched:
+            return None
+        entry, body = self._fetched.popleft()
+        try:
+            return _Delivery(dramatiq.Message.decode(body.get(b"message", b"")), entry)
+        except dramatiq.DecodeError:
+            self._set_aside(entry, body)
+            return None
+
+    def _join(self) -> None:
+        try:
+            self._redis.xgroup_create(self._stream, GROUP, id="0", mkstream=True)
+        except redis.ResponseError as error:
+            if "BUSYGROUP" not in str(error):
+                raise
+        for other in self._redis.xinfo_consumers(self._stream, GROUP):
+            if not other["pending"] and other["idle"] > _DEAD_CONSUMER_MS:
+                self._redis.xgroup_delconsumer(self._stream, GROUP, other["name"])
+        self._joined = True
+
+    def _reclaim(self) -> None:
+        idle = int(self._redeliver_seconds * 1000)
+        stale = self._redis.xpending_range(self._stream, GROUP, "-", "+", 100, idle=idle)
+        for pending in stale:
+            claimed = self._redis.xclaim(
+                self._stream, GROUP, self._name, idle, [pending["message_id"]]
+            )
+            for entry, body in claimed:
+                if pending["times_delivered"] >= MOST_DELIVERIES:
+                    self._set_aside(entry, body)
+                else:
+                    self._fetched.append((entry, body))
+        self._next_reclaim = time.monotonic() + self._redeliver_seconds / 2
+
+    def _set_aside(self, entry: bytes, body: dict[bytes, bytes]) -> None:
+        log.error("set a message aside", stream=self._stream, to=keys.SET_ASIDE)
+        together = self._redis.pipeline()
+        together.xadd(keys.SET_ASIDE, {**body, b"stream": self._stream}, maxlen=_MOST_SET_ASIDE)
+        self._remove(together, entry)
+
+    def _remove(self, together: Any, entry: bytes) -> None:
+        together.xack(self._stream, GROUP, entry).xdel(self._stream, entry).execute()

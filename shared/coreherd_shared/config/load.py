@@ -1,0 +1,153 @@
+"""Turns a file into a `Config`, or into the list of all its mistakes."""
+
+import os
+import tomllib
+from functools import partial
+from typing import cast, get_args
+
+from coreherd_shared import units
+from coreherd_shared.config.complexes import NUMERIC_TYPES, PARSERS, Complex, Consumption
+from coreherd_shared.config.document import Findings, Table, one_of
+from coreherd_shared.config.host_settings import HOST_SETTINGS, SettingsReader
+from coreherd_shared.config.hostgroups import HostNames
+from coreherd_shared.config.model import (
+    FORMAT_VERSION,
+    Config,
+    ConfigSource,
+    HostOrder,
+    Level,
+    load_topology,
+)
+from coreherd_shared.config.queues import read_queues
+from coreherd_shared.errors import ConfigError
+from coreherd_shared.hostnames import fold_hosts
+from coreherd_shared.rules import Rule, parse_rule
+from coreherd_shared.views import ConfigReport
+
+_LARGEST_FILE = 4 * 2**20
+_TOP_LEVEL = (
+    *("version", "scheduler", "hostgroups", "complexes", "global", "cluster_hosts"),
+    *("pes", "sites", "ces", "queues"),
+)
+
+
+def read_source(path: str | os.PathLike[str]) -> ConfigSource:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    if len(text) > _LARGEST_FILE:
+        raise ConfigError(f"{path} is over {units.format_size(_LARGEST_FILE)}; use host ranges")
+    return ConfigSource(text, os.path.abspath(path))
+
+
+def check_config(source: ConfigSource) -> ConfigReport:
+    return _read(source, check_folders=True)[1]
+
+
+def load_config(source: ConfigSource, *, stored: bool = False) -> Config:
+    """A `stored` file was checked when it was applied; folders that it names may have gone."""
+    config, report = _read(source, check_folders=not stored)
+    if config is None or report.errors:
+        raise ConfigError("\n".join(report.errors))
+    return config
+
+
+def _read(source: ConfigSource, check_folders: bool) -> tuple[Config | None, ConfigReport]:
+    try:
+        values = tomllib.loads(source.text)
+    except (ValueError, RecursionError) as error:
+        problem = f"{os.path.basename(source.path)}: not valid TOML: {error}"
+        return None, ConfigReport(errors=[problem], warnings=[])
+    findings = Findings(source.text, source.path)
+    config = _read_root(Table(values, (), findings), source, check_folders)
+    errors, warnings = (
+        [text for _, text in sorted(set(found))] for found in (findings.errors, findings.warnings)
+    )
+    return config, ConfigReport(errors=errors, warnings=warnings)
+
+
+def _read_root(root: Table, source: ConfigSource, check_folders: bool) -> Config:
+    root.allow_only(_TOP_LEVEL)
+    if (root.get("version", partial(units.parse_count, least=1)) or 1) > FORMAT_VERSION:
+        root.error("version", f"this coreherd reads up to version {FORMAT_VERSION}; upgrade it")
+    scheduler = root.table("scheduler")
+    scheduler.allow_only(["host_order"])
+    host_order = scheduler.get("host_order", one_of("host order", get_args(HostOrder)))
+    names = HostNames(root.table("hostgroups"))
+    complexes = {name.lower(): _complex(table) for name, table in root.named_tables("complexes")}
+    pes = {name: _pe(table) for name, table in root.named_tables("pes")}
+    settings = SettingsReader(names, complexes)
+
+    def read_level(table: Table, scope: frozenset[str] | None) -> Level:
+        level = settings.level(table, scope)
+        if check_folders and (topology := level.get("topology")):
+            for value in {each.value for each in (topology.default, *topology.by_host.values())}:
+                if value:
+                    table.attempt(
+                        "topology", partial(load_topology, config_path=source.path), value
+                    )
+        return level
+
+    levels: dict[str, Level] = {}
+    for table, hosts in _cluster_hosts(root, names):
+        levels |= dict.fromkeys(hosts, read_level(table, hosts))
+    global_table = root.table("global")
+    global_table.allow_only(HOST_SETTINGS)
+    global_level = read_level(global_table, names.declared)
+    queues = read_queues(root, names, settings, pes)
+    return Config(
+        source=source,
+        queues=queues,
+        pes=pes,
+        complexes=complexes,
+        hostgroups=names.groups,
+        host_order=cast(HostOrder, host_order or "seq_no"),
+        global_level=global_level,
+        cluster_host_level=levels,
+        declared_hosts=names.declared or frozenset(names.mentioned),
+    )
+
+
+def _cluster_hosts(root: Table, names: HostNames) -> list[tuple[Table, frozenset[str]]]:
+    found = []
+    owners: dict[str, str] = {}
+    for name, table in root.named_tables("cluster_hosts"):
+        table.allow_only(("hosts", *HOST_SETTINGS))
+        if not table.values.get("hosts"):
+            table.error("hosts", 'is missing or empty; add a line like hosts = ["node[01-04]"]')
+        hosts = names.read_list(table, "hosts")
+        for other in {owners[host] for host in hosts if host in owners}:
+            taken = fold_hosts(host for host in hosts if owners.get(host) == other)
+            table.error("hosts", f"{taken} is also in {other!r}; a host has one cluster-host")
+        owners |= dict.fromkeys(hosts, name)
+        found.append((table, hosts))
+    if owners:
+        names.declare(frozenset(owners))
+    return found
+
+
+def _complex(table: Table) -> Complex:
+    table.allow_only(("type", "consumable", "total"))
+    kind = table.require("type", one_of("type", PARSERS), '"int"')
+    charge = table.get("consumable", _charge)
+    if charge and kind and kind not in NUMERIC_TYPES:
+        table.error("consumable", f"a {kind} cannot be consumed; use int, memory or time")
+    if "total" in table.values and table.values.get("consumable") not in ("slot", "job"):
+        table.error("total", 'a cluster-wide total needs consumable = "slot" or "job"')
+    total = table.get("total", PARSERS[kind]) if kind in NUMERIC_TYPES else None
+    return Complex(table.path[-1].lower(), kind or "string", charge, cast(int | None, total))
+
+
+def _charge(value: object) -> Consumption | None:
+    if value is False:
+        return None
+    return cast(Consumption, one_of("way to consume", get_args(Consumption))(value))
+
+
+def _pe(table: Table) -> Rule:
+    table.allow_only(["allocation_rule"])
+    return table.require("allocation_rule", parse_rule, '"$fill_up:4"') or Rule()

@@ -1,0 +1,96 @@
+"""Reads sites, CEs and queues, and folds their tags into each queue."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from coreherd_shared import tags, units
+from coreherd_shared.config.document import Table, one_of, strings
+from coreherd_shared.config.host_settings import PARSERS, SettingsReader
+from coreherd_shared.config.hostgroups import HostNames
+from coreherd_shared.config.model import Queue
+from coreherd_shared.hostnames import fold_hosts
+
+_TAG_KEYS = ("tags", "required_tags")
+_QUEUE_KEYS = (*_TAG_KEYS, "ce", "hosts", "explicit", "pes", "default_pe", "slots", "seq_no")
+
+
+class _Tags(NamedTuple):
+    offered: tuple[str, ...] = ()
+    required: tuple[str, ...] = ()
+
+
+def read_queues(
+    root: Table, names: HostNames, settings: SettingsReader, pes: Collection[str]
+) -> dict[str, Queue]:
+    sites, ces, queues, tables = {}, {}, {}, {}
+    for name, table in root.named_tables("sites"):
+        table.allow_only(_TAG_KEYS)
+        sites[name] = _read_tags(table, _Tags())
+    for name, table in root.named_tables("ces"):
+        table.allow_only((*_TAG_KEYS, "site"))
+        ces[name] = _read_tags(table, _parent(table, "site", sites))
+    for name, table in root.named_tables("queues"):
+        table.allow_only(_QUEUE_KEYS)
+        own = _read_tags(table, _parent(table, "ce", ces))
+        queues[name], tables[name] = _read_queue(table, own, names, settings, pes), table
+    for name, queue in queues.items():
+        _warn_of_open_queues(tables[name], queue, queues.values())
+    ordered = sorted(queues.values(), key=lambda queue: queue.order) or [Queue("default")]
+    return {queue.name: queue for queue in ordered}
+
+
+def _parent(table: Table, key: str, known: Mapping[str, _Tags]) -> _Tags:
+    name = table.get(key, one_of(key, known))
+    return known[name] if name else _Tags()
+
+
+def _read_tags(table: Table, inherited: _Tags) -> _Tags:
+    offered, required = (
+        table.get(key, lambda value: tags.parse_tags(strings(value))) or () for key in _TAG_KEYS
+    )
+    return _Tags(tags.union(inherited.offered, offered), tags.union(inherited.required, required))
+
+
+def _read_queue(
+    table: Table, own: _Tags, names: HostNames, settings: SettingsReader, pes: Collection[str]
+) -> Queue:
+    for tag in tags.missing(own.required, (*own.offered, tags.MULTI_PROCESSOR)):
+        table.error(
+            "required_tags",
+            f"{tag!r} is required but not offered, so no job could run here; add it to tags",
+        )
+    hosts = names.read_list(table, "hosts") if "hosts" in table.values else None
+    allowed = table.get("pes", strings)
+    for pe in allowed or ():
+        table.attempt("pes", one_of("PE", pes), pe)
+    default_pe = table.get("default_pe", one_of("PE", pes))
+    if default_pe and allowed is not None and default_pe not in allowed:
+        table.error("default_pe", f"{default_pe!r} is not among this queue's pes; add it there")
+    return Queue(
+        name=table.path[-1],
+        hosts=hosts,
+        tags=own.offered,
+        required_tags=own.required,
+        explicit=table.get("explicit", units.parse_flag) or False,
+        pes=None if allowed is None else tuple(allowed),
+        default_pe=default_pe,
+        slots=settings.read(table, "slots", PARSERS["slots"], hosts),
+        seq_no=settings.read(table, "seq_no", PARSERS["seq_no"], hosts),
+    )
+
+
+def _warn_of_open_queues(table: Table, guarded: Queue, queues: Collection[Queue]) -> None:
+    if not guarded.required_tags:
+        return
+    for other in queues:
+        if other.required_tags or other.explicit:
+            continue
+        listed = [queue.hosts for queue in (guarded, other) if queue.hosts is not None]
+        shared = fold_hosts(frozenset.intersection(*listed)) if listed else "every host"
+        if shared:
+            table.warn(
+                "required_tags",
+                f"queue {other.name!r} requires no tags and also covers {shared}, so jobs without "
+                f"{', '.join(guarded.required_tags)} can run there; narrow its hosts if you "
+                "meant to keep them out",
+            )

@@ -1,0 +1,54 @@
+"""What lives where in a cluster's folder."""
+
+import fcntl
+import os
+
+from coreherd_shared.errors import ClusterUnavailableError
+
+
+class ClusterFolder:
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        state_home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+        self.path = os.path.abspath(
+            path or os.environ.get("COREHERD_DIR") or os.path.join(state_home, "coreherd")
+        )
+        self.private = f"{self.path}/run"
+        self.redis_data = f"{self.path}/redis"
+        self.logs = f"{self.path}/logs"
+        self.redis_socket = f"{self.redis_data}/redis.sock"
+        self.gateway_socket = f"{self.private}/gateway.sock"
+        self.shepherd_socket = f"{self.private}/shepherd.sock"
+        self.supervisor_socket = f"{self.private}/supervisor.sock"
+
+    def host_state(self, host: str) -> str:
+        return f"{self.private}/hosts/{host}"
+
+    def create(self) -> None:
+        """Whoever reaches Redis can run anything as its owner, so the parts are private."""
+        try:
+            for part in (self.private, self.redis_data, self.logs):
+                os.makedirs(part, 0o700, exist_ok=True)
+                if os.stat(part).st_uid != os.geteuid():
+                    raise PermissionError(0, "it belongs to another user")
+                os.chmod(part, 0o700)
+        except OSError as error:
+            raise ClusterUnavailableError(
+                f"cannot use {self.path}: {error.strerror}; set COREHERD_DIR to a folder of yours"
+            ) from None
+
+    def lock(self, role: str) -> int:
+        """Be the only `role` in this folder until the returned descriptor is closed."""
+        self.create()
+        descriptor = os.open(f"{self.private}/{role}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        if not try_lock(descriptor):
+            os.close(descriptor)
+            raise ClusterUnavailableError(f"another {role} is running in {self.path}")
+        return descriptor
+
+
+def try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,125 @@
+"""What a job asks for, what it runs, where it is placed and how it ends."""
+
+import signal
+from typing import Literal
+
+from msgspec import Struct
+
+from coreherd_shared.arrays import Array
+from coreherd_shared.rules import Rule
+
+EndState = Literal["completed", "failed", "cancelled", "timeout", "lost"]
+Distribution = Literal["balance", "pack", "cyclic"]
+
+EXIT_TIMEOUT = 124
+EXIT_OWN_FAILURE = 125
+EXIT_CANCELLED = 128 + signal.SIGTERM
+# A keeper starts no further array member this long after its grant began.
+GRANT_SECONDS = 0.5
+
+
+class Request(Struct, frozen=True, omit_defaults=True):
+    """A job's *shape*: all that scheduling looks at. Jobs with equal requests wait as a group."""
+
+    min_tasks: int = 1
+    max_tasks: int = 1
+    threads: int = 1
+    smt: int | None = None
+    distribute: Distribution | None = None
+    pe: str | None = None
+    rule: Rule | None = None
+    nodes: int | None = None
+    tasks_per_node: int | None = None
+    hosts: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    queue: str | None = None
+    memory: int | None = None
+    memory_per_node: int | None = None
+    complexes: tuple[tuple[str, str], ...] = ()  # as text: the configuration knows their types
+    time: int | None = None
+
+
+class StreamAddress(Struct, frozen=True):
+    """Where keepers deliver the streams of a `run`."""
+
+    host: str
+    port: int
+    token: str
+
+
+class JobSpec(Struct, frozen=True, omit_defaults=True):
+    """What to start, and the state of the shell that it was submitted from."""
+
+    command: tuple[str, ...]  # for a script: its name, then its arguments
+    name: str
+    uid: int
+    user: str
+    directory: str
+    umask: int = 0o022
+    niceness: int = 0
+    limits: tuple[tuple[str, int, int], ...] = ()  # RLIMIT name, soft, hard
+    output: str | None = None  # None: to `stream`
+    error: str | None = None  # None: wherever the output goes
+    input: bytes = b""
+    batch: bool = False
+    array: Array | None = None
+    mail: str | None = None
+    stream: StreamAddress | None = None
+
+
+class Match(Struct, frozen=True):
+    """A queue that accepts a request, and the rule that applies there."""
+
+    queue: str
+    rule: Rule
+
+
+class Share(Struct, frozen=True):
+    """One host's part of a placement."""
+
+    host: str
+    first_rank: int
+    size: int  # tasks in the whole job
+    cpus: tuple[tuple[int, ...], ...]  # for each local rank, in thread order
+
+
+class Placement(Struct, frozen=True):
+    match: Match
+    shares: tuple[Share, ...]
+
+
+# A resource's name in the ledger, the amount taken, and its capacity.
+Charge = tuple[str, int, int]
+UNLIMITED = -1
+
+
+class Hold(Struct, frozen=True):
+    """What one share takes from its host."""
+
+    hello: int  # the report of hardware that the cores were chosen from
+    cores: tuple[int, ...]
+    charges: tuple[Charge, ...]
+
+
+class Claim(Struct, frozen=True):
+    """A proposal: a placement and all that it would take."""
+
+    placement: Placement
+    holds: tuple[Hold, ...]
+    cluster_charges: tuple[Charge, ...]
+
+
+class Outcome(Struct, frozen=True, omit_defaults=True):
+    """How a job, or one member of an array, ended."""
+
+    state: EndState
+    exit_code: int | None = None
+    reason: str = ""
+    seconds: float = 0.0
+
+
+def fill_path(template: str, job: int, index: int | None, rank: int) -> str:
+    """Only these three are replaced; other braces are ordinary characters."""
+    filled = template.replace("{job}", str(job)).replace("{rank}", str(rank))
+    return filled.replace("{index}", str(index))

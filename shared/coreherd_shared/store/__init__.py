@@ -1,0 +1,1 @@
+"""Everything that reads or writes Redis. Each change of state is one script in `lua/`."""

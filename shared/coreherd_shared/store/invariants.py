@@ -1,0 +1,81 @@
+"""What must be true of Redis between any two scripts."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from coreherd_shared.store.connection import Store, fields
+from coreherd_shared.store.mirror import amounts_used
+
+_CLUSTER = "the cluster"
+
+
+def violations(store: Store) -> list[str]:
+    """Reads everything in one step, so it may be called on a busy cluster; Redis waits for it."""
+    cluster, ledgers, jobs = store.run("snapshot")
+    totals = fields(cluster)
+    claims = [json.loads(claim) for *_, allocations in jobs for claim, _ in allocations]
+    books = {host.decode(): fields(ledger) for host, ledger in ledgers}
+    found = [*_core_faults(books, claims), *_amount_faults({**books, _CLUSTER: totals}, claims)]
+    if len(jobs) != int(totals.get(b"last_job", 0)):
+        found.append(f"{int(totals[b'last_job'])} jobs were accepted, but {len(jobs)} are listed")
+    for job in jobs:
+        found += _job_faults(*job)
+    return found
+
+
+def _core_faults(books: dict[str, dict[bytes, bytes]], claims: list[Any]) -> Iterator[str]:
+    owners: dict[tuple[str, int], list[str]] = defaultdict(list)
+    for claim in claims:
+        for host in claim["hosts"]:
+            for core in host["cores"]:
+                owners[host["name"], core].append(claim["allocation"])
+    booked = {
+        (host, int(name[5:])): [owner.decode()]
+        for host, ledger in books.items()
+        for name, owner in ledger.items()
+        if name.startswith(b"core:")
+    }
+    for host, core in owners.keys() | booked.keys():
+        if owners.get((host, core)) != booked.get((host, core)):
+            yield (
+                f"core {core} of {host} is booked to {booked.get((host, core))} "
+                f"but held by {owners.get((host, core))}"
+            )
+
+
+def _amount_faults(books: dict[str, dict[bytes, bytes]], claims: list[Any]) -> Iterator[str]:
+    held: dict[str, Counter[str]] = defaultdict(Counter)
+    # A capacity may have been lowered under running jobs; the highest claimed under applies.
+    limits: dict[tuple[str, str], float] = defaultdict(float)
+    for claim in claims:
+        for part in [*claim["hosts"], {"name": _CLUSTER, "charges": claim["charges"]}]:
+            for resource, amount, capacity in part["charges"]:
+                held[part["name"]][resource] += amount
+                limit = capacity if capacity >= 0 else float("inf")
+                limits[part["name"], resource] = max(limits[part["name"], resource], limit)
+    for name, ledger in books.items():
+        if Counter(amounts_used(ledger)) != held[name]:
+            yield f"{name} has booked {amounts_used(ledger)} but jobs hold {dict(held[name])}"
+        for resource, amount in held[name].items():
+            if amount > limits[name, resource]:
+                yield f"{name} has {limits[name, resource]} of {resource} but jobs hold {amount}"
+
+
+def _job_faults(
+    job: bytes, active: int, flat: list[bytes], listed: int, allocations: list[Any]
+) -> Iterator[str]:
+    record = fields(flat)
+    name, state, waiting = job.decode(), record[b"state"].decode(), int(record[b"waiting"])
+    ended = sum(int(count) for field, count in record.items() if field.startswith(b"count:"))
+    granted = sum(members for _, members in allocations)
+    if waiting + granted + ended != int(record[b"size"]):
+        yield f"job {name} has {waiting} waiting, {granted} granted and {ended} ended members"
+    if not bool(active) == (state in ("pending", "running")) == bool(waiting or allocations):
+        yield f"job {name} is {state}, with {waiting} waiting and {len(allocations)} allocations"
+    throttle = int(record.get(b"throttle", len(allocations) + 1))
+    if bool(listed) != (waiting > 0 and len(allocations) < throttle):
+        yield f"job {name} has {waiting} waiting but is {'' if listed else 'not '}in the queue"
+    if len(allocations) > throttle:
+        yield f"job {name} has {len(allocations)} allocations, past its throttle of {throttle}"

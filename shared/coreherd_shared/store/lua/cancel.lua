@@ -1,0 +1,51 @@
+#!lua flags=allow-oom
+-- Cancel a job, or the member at args.position. What waits ends now; what runs is told to stop.
+-- Returns 0 if there was nothing left to cancel, else 1.
+-- uses: hosts shapes jobs
+local job, position, outcome = args.job, args.position, opaque(args.outcome)
+local job_key = K.JOB:format(job)
+if not call('ZSCORE', K.ACTIVE_JOBS, job) then return 0 end
+local allocations = call('SMEMBERS', K.JOB_ALLOCATIONS:format(job))
+
+local function spans_hosts(id) return call('HGET', K.ALLOCATION:format(id), 'hosts'):find(' ') end
+
+local function stop_allocation(id)
+  -- One that is already stopping has its outcome.
+  if spans_hosts(id) and call('HEXISTS', K.ALLOCATION:format(id), 'stop') == 0 then
+    propose_outcome(id, 'cancelled', outcome)
+  end
+  stop(id, args.reason)
+end
+
+local function cancel_whole()
+  if call('HSETNX', job_key, 'cancel', outcome) == 0 then return end
+  note(job, 'cancel requested')
+  local waiting = tonumber(call('HGET', job_key, 'waiting'))
+  if waiting > 0 then count_ended(job, waiting, 'cancelled', outcome) end
+  call('HSET', job_key, 'waiting', 0)
+  for _, id in ipairs(allocations) do stop_allocation(id) end
+end
+
+local function cancel_member()
+  for _, id in ipairs(allocations) do
+    if call('SISMEMBER', K.ALLOCATION_MEMBERS:format(id), position) == 1 then
+      call('HSET', K.ALLOCATION:format(id), 'cancel:' .. position, outcome)
+      if spans_hosts(id) then return stop_allocation(id) end
+      return order(id, 'cancel:' .. position, 1)
+    end
+  end
+  call('SREM', K.JOB_RETURNED:format(job), position)
+  call('HINCRBY', job_key, 'waiting', -1)
+  record_result(job, position, '-', 'cancelled', outcome)
+end
+
+if not position then
+  cancel_whole()
+elseif call('HEXISTS', K.JOB_RESULTS:format(job), position) == 1 then
+  return 0
+elseif call('HEXISTS', job_key, 'cancel') == 0 then
+  cancel_member()
+end
+settle(job)
+call('PUBLISH', K.ENDINGS, job)
+return 1

@@ -1,0 +1,98 @@
+#!lua flags=allow-oom
+-- Take all of a placement or none of it, and assign it to its hosts. A full Redis may still
+-- claim, or its queue could never empty.
+-- Returns {'claimed' | 'job_gone' | 'config_changed' | 'taken', the shape's next head}.
+-- uses: hosts shapes jobs
+local job, id = args.job, args.allocation
+local job_key = K.JOB:format(job)
+
+-- A charge is {resource, amount, capacity}; a negative capacity is no limit.
+local function affordable(ledger, charges)
+  for _, charge in ipairs(charges) do
+    local used = tonumber(call('HGET', ledger, 'used:' .. charge[1]) or 0)
+    if charge[3] >= 0 and used + charge[2] > charge[3] then return false end
+  end
+  return true
+end
+
+local function has_room(host)
+  local ledger = K.LEDGER:format(host.name)
+  local hello, up, drained = unpack(call('HMGET', ledger, 'hello', 'up', 'drained'))
+  if hello ~= int(host.hello) or not up or drained then return false end
+  if call('EXISTS', K.ALIVE:format(host.name)) == 0 then
+    mark_down(host.name)
+    return false
+  end
+  for _, core in ipairs(host.cores) do
+    if call('HEXISTS', ledger, 'core:' .. core) == 1 then return false end
+  end
+  return affordable(ledger, host.charges)
+end
+
+local function obstacle()
+  if not call('ZSCORE', K.SHAPE_JOBS:format(args.shape), job) then return 'job_gone' end
+  if config_version() ~= int(args.config) then return 'config_changed' end
+  if call('EXISTS', K.ALLOCATION:format(id)) == 1 then return 'taken' end
+  if not affordable(K.CLUSTER, args.charges) then return 'taken' end
+  for _, host in ipairs(args.hosts) do
+    if not has_room(host) then return 'taken' end
+  end
+end
+
+local function book(ledger, charges)
+  for _, charge in ipairs(charges) do
+    call('HINCRBY', ledger, 'used:' .. charge[1], int(charge[2]))
+  end
+end
+
+-- Members given back come first; one that was cancelled by itself already has a result.
+local function grant_members()
+  local waiting, fresh = unpack(call('HMGET', job_key, 'waiting', 'next'))
+  local wanted = math.min(args.grant, tonumber(waiting))
+  local members = call('SPOP', K.JOB_RETURNED:format(job), int(wanted))
+  while #members < wanted do
+    if call('HEXISTS', K.JOB_RESULTS:format(job), int(fresh)) == 0 then
+      members[#members + 1] = int(fresh)
+    end
+    fresh = fresh + 1
+  end
+  call('HSET', job_key, 'waiting', int(waiting - wanted), 'next', int(fresh))
+  return members
+end
+
+local function blob(digest) return digest and call('HGET', K.BLOB:format(digest), 'data') or '' end
+
+local refusal = obstacle()
+if refusal then return {refusal, head_of(args.shape)} end
+
+local members = grant_members()
+local spec, request, environment, script, latest =
+  unpack(call('HMGET', job_key, 'spec', 'request', 'environment', 'script', 'allocation'))
+environment, script = blob(environment), blob(script)
+local allocation = K.ALLOCATION:format(id)
+local names = {}
+book(K.CLUSTER, args.charges)
+for i, host in ipairs(args.hosts) do
+  local ledger = K.LEDGER:format(host.name)
+  for _, core in ipairs(host.cores) do call('HSET', ledger, 'core:' .. core, id) end
+  book(ledger, host.charges)
+  touch(host.name)
+  assign(host.name, id, 'job', job, 'spec', spec, 'request', request, 'environment', environment,
+    'script', i == 1 and script or '', 'share', opaque(host.share),
+    'members', table.concat(members, ' '))
+  call('HSET', allocation, 'host:' .. host.name, 'assigned')
+  names[i] = host.name
+end
+call('HSET', allocation, 'job', job, 'hosts', table.concat(names, ' '), 'claim', ARGV[1],
+  'unprepared', #names, 'undone', #names)
+if #names == 1 then
+  call('HSET', allocation, 'go', int(now()))
+  call('HSET', K.ASSIGNMENT:format(names[1], id), 'go', 1)
+end
+call('SADD', K.ALLOCATION_MEMBERS:format(id), unpack(members))
+call('SADD', K.JOB_ALLOCATIONS:format(job), id)
+call('HSET', K.JOB_PLACEMENTS:format(job), id, opaque(args.placement))
+call('HSET', job_key, 'allocation', id)
+if not latest then note(job, 'placed') end
+relist(job)
+return {'claimed', head_of(args.shape)}

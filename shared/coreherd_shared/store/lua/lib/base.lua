@@ -1,0 +1,25 @@
+-- In every script. Scripts do not roll back, so each checks everything before its first write.
+local call = redis.call
+local args = cjson.decode(ARGV[1])
+
+-- Bytes that Lua stores and compares, but never looks into.
+local function opaque(reference) return ARGV[reference] end
+
+-- Some versions of Redis would write a large round number with an exponent.
+local function int(number) return string.format('%d', number) end
+
+local function now()
+  local time = call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+local function words(text) return string.gmatch(text or '', '%S+') end
+
+-- The msgpack of [queue, actor, [subject]], as the broker's encoder reads it.
+local function send(stream, queue, actor, subject)
+  local function packed(text) return '\217' .. string.char(#text) .. text end
+  local message = '\147' .. packed(queue) .. packed(actor) .. '\145' .. packed(subject)
+  call('XADD', stream, '*', 'message', message)
+end
+
+local function wake(queue, actor, subject) send(K.STREAM:format(queue), queue, actor, subject) end

@@ -1,0 +1,58 @@
+-- Tell every mirror that the host's ledger has changed.
+local function touch(host)
+  call('ZADD', K.CHANGED_HOSTS, int(call('HINCRBY', K.CLUSTER, 'revision', 1)), host)
+end
+
+-- Shapes that did not fit are worth another look.
+local function note_opening() call('HINCRBY', K.CLUSTER, 'openings', 1) end
+
+local function wake_pools()
+  for _, pool in ipairs(call('SMEMBERS', K.POOLS)) do wake(K.ALLOCATOR_QUEUE, 'schedule', pool) end
+end
+
+local function mark_down(host)
+  call('HDEL', K.LEDGER:format(host), 'up')
+  call('ZREM', K.DUE_HOSTS, host)
+  touch(host)
+end
+
+-- Each report is applied once and in order, however many allocators have read it.
+local function take_report(host, report)
+  if call('LINDEX', K.REPORTS:format(host), 0) ~= report then return false end
+  call('LPOP', K.REPORTS:format(host))
+  return true
+end
+
+local function wake_agent(host, id)
+  send(K.HOST_STREAM:format(host), K.HOST_QUEUE:format(host), 'follow', id)
+end
+
+-- The remaining arguments are the assignment's fields and values.
+local function assign(host, id, ...)
+  local incarnation = call('HGET', K.LEDGER:format(host), 'incarnation')
+  call('HSET', K.ASSIGNMENT:format(host, id), 'incarnation', incarnation, ...)
+  call('SADD', K.ASSIGNED:format(host), id)
+  wake_agent(host, id)
+end
+
+-- Give an order to each host that has not yet finished its part of the allocation.
+local function order(id, field, value)
+  for host in words(call('HGET', K.ALLOCATION:format(id), 'hosts')) do
+    local assignment = K.ASSIGNMENT:format(host, id)
+    if call('EXISTS', assignment) == 1 and call('HSETNX', assignment, field, value) == 1 then
+      wake_agent(host, id)
+    end
+  end
+end
+
+local function stop(id, reason)
+  if call('HSETNX', K.ALLOCATION:format(id), 'stop', 1) == 1 then order(id, 'stop', reason) end
+end
+
+-- Across hosts, the first outcome stands unless it was a success.
+local function propose_outcome(id, state, outcome)
+  local so_far = call('HGET', K.ALLOCATION:format(id), 'end_state')
+  if not so_far or so_far == 'completed' then
+    call('HSET', K.ALLOCATION:format(id), 'end_state', state, 'outcome', outcome)
+  end
+end

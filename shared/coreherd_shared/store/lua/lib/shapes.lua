@@ -1,0 +1,42 @@
+local function config_version() return call('HGET', K.CLUSTER, 'config') or '0' end
+
+local function ask_for_match(shape)
+  call('SADD', K.UNMATCHED_SHAPES, shape)
+  wake(K.MATCHER_QUEUE, 'match', shape)
+end
+
+local function leave_pools(shape)
+  for pool in words(call('HGET', K.SHAPE:format(shape), 'pools')) do
+    call('SREM', K.POOL_SHAPES:format(pool), shape)
+    if call('EXISTS', K.POOL_SHAPES:format(pool)) == 0 then call('SREM', K.POOLS, pool) end
+  end
+end
+
+-- The shape's oldest job as {id, waiting, allocations, pace}; empty if it has none.
+local function head_of(shape)
+  local job = call('ZRANGE', K.SHAPE_JOBS:format(shape), 0, 0)[1]
+  if not job then return {} end
+  local found = call('HMGET', K.JOB:format(job), 'waiting', 'pace')
+  return {job, found[1], call('SCARD', K.JOB_ALLOCATIONS:format(job)), found[2] or '0'}
+end
+
+-- List the job under its shape exactly while it could take another allocation. Joining a shape
+-- that is already listed wakes nobody: the job is behind one that does not fit, or is being placed.
+local function relist(job)
+  local shape, waiting, throttle =
+    unpack(call('HMGET', K.JOB:format(job), 'shape', 'waiting', 'throttle'))
+  local listed = K.SHAPE_JOBS:format(shape)
+  local allocations = call('SCARD', K.JOB_ALLOCATIONS:format(job))
+  if waiting ~= '0' and (not throttle or allocations < tonumber(throttle)) then
+    call('ZADD', listed, job, job)
+    if call('SADD', K.SHAPES, shape) == 1 then
+      call('HSET', K.SHAPE:format(shape), 'request', call('HGET', K.JOB:format(job), 'request'))
+      ask_for_match(shape)
+    end
+  elseif call('ZREM', listed, job) == 1 and call('EXISTS', listed) == 0 then
+    leave_pools(shape)
+    call('DEL', K.SHAPE:format(shape))
+    call('SREM', K.SHAPES, shape)
+    call('SREM', K.UNMATCHED_SHAPES, shape)
+  end
+end

@@ -1,0 +1,16 @@
+#!lua flags=allow-oom
+-- Record which queues accept a shape, and wake their pools.
+-- Returns 0 if the configuration has changed meanwhile (another message follows), else 1.
+-- uses: shapes
+if config_version() ~= int(args.config) then return 0 end
+if call('SREM', K.UNMATCHED_SHAPES, args.shape) == 0 then return 1 end
+
+leave_pools(args.shape)
+call('HSET', K.SHAPE:format(args.shape), 'matches', opaque(args.matches),
+  'config', int(args.config), 'pools', table.concat(args.pools, ' '))
+for _, pool in ipairs(args.pools) do
+  call('SADD', K.POOL_SHAPES:format(pool), args.shape)
+  call('SADD', K.POOLS, pool)
+  wake(K.ALLOCATOR_QUEUE, 'schedule', pool)
+end
+return 1

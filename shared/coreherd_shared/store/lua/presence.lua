@@ -1,0 +1,17 @@
+#!lua flags=allow-oom
+-- Apply a host's Hello (args.hardware is set) or Goodbye.
+-- Returns 'superseded' if the report is no longer the host's oldest, else 'released' or 'applied'.
+-- uses: hosts
+local host = args.host
+if not take_report(host, opaque(args.report)) then return 'superseded' end
+if not args.hardware then
+  mark_down(host)
+  return 'applied'
+end
+local ledger = K.LEDGER:format(host)
+call('HSET', ledger, 'hardware', opaque(args.hardware), 'incarnation', args.incarnation, 'up', 1)
+call('HINCRBY', ledger, 'hello', 1)
+call('ZADD', K.DUE_HOSTS, int(now()), host)
+touch(host)
+note_opening()
+return 'released'

@@ -1,0 +1,94 @@
+"""A host's processors. In a mask, bit i stands for `Topology.cores[i]`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Set
+from functools import cached_property
+
+from msgspec import Struct
+
+from coreherd_shared.idsets import mask_of
+
+_MOST_CPUS = 8192
+
+
+class Core(Struct, frozen=True, array_like=True):
+    cpus: tuple[int, ...]  # the kernel's numbers for its hardware threads
+    socket: int
+    numa: int | None
+    cache: int = 0  # cores with the same number share a last-level cache
+    speed: int = 0  # higher is faster; compare only within a host
+
+    @property
+    def id(self) -> int:
+        """Names the core in the ledger; unlike its index, it outlasts a change of mask."""
+        return self.cpus[0]
+
+
+class Topology(Struct, frozen=True, dict=True):
+    cores: tuple[Core, ...]  # neighbours stand together: by socket, NUMA node, then cache
+
+    @cached_property
+    def everything(self) -> int:
+        return (1 << len(self.cores)) - 1
+
+    @cached_property
+    def sockets(self) -> list[int]:
+        return self._group(lambda core: core.socket)
+
+    @cached_property
+    def numa_nodes(self) -> list[int]:
+        return self._group(lambda core: (core.socket, core.numa))
+
+    @cached_property
+    def caches(self) -> list[int]:
+        """A cache that spans NUMA nodes counts once for each."""
+        return self._group(lambda core: (core.socket, core.numa, core.cache))
+
+    @cached_property
+    def speeds(self) -> list[int]:
+        """Cores of equal speed, fastest first."""
+        groups = self._group(lambda core: core.speed)
+        return sorted(groups, key=lambda mask: -self.cores[mask.bit_length() - 1].speed)
+
+    @cached_property
+    def index_of(self) -> dict[int, int]:
+        """The core that each CPU belongs to."""
+        return {cpu: index for index, core in enumerate(self.cores) for cpu in core.cpus}
+
+    @cached_property
+    def _by_width(self) -> list[int]:
+        widest = max((len(core.cpus) for core in self.cores), default=0)
+        return [
+            mask_of(index for index, core in enumerate(self.cores) if len(core.cpus) >= width)
+            for width in range(widest + 1)
+        ]
+
+    def with_threads(self, smt: int) -> int:
+        """The cores that have at least `smt` hardware threads."""
+        return self._by_width[smt] if smt < len(self._by_width) else 0
+
+    def cores_of(self, cpus: Set[int]) -> int:
+        return mask_of(self.index_of[cpu] for cpu in cpus if cpu in self.index_of)
+
+    def _group(self, key: Callable[[Core], Hashable]) -> list[int]:
+        masks: dict[Hashable, int] = defaultdict(int)
+        for index, core in enumerate(self.cores):
+            masks[key(core)] |= 1 << index
+        return list(masks.values())
+
+
+def parse_shape(text: str) -> Topology | None:
+    """`SOCKETSxCORESxTHREADS`, with CPUs numbered core by core; None for any other text."""
+    found = re.fullmatch(r"(\d{1,6})x(\d{1,6})x(\d{1,6})", text.lower(), re.ASCII)
+    if not found:
+        return None
+    sockets, cores, threads = map(int, found.groups())
+    if not 0 < sockets * cores * threads <= _MOST_CPUS:
+        raise ValueError(f"{text} must give between 1 and {_MOST_CPUS} CPUs")
+    return Topology(
+        tuple(
+            Core(tuple(range(n * threads, (n + 1) * threads)), n // cores, n // cores, n // cores)
+            for n in range(sockets * cores)
+        )
+    )

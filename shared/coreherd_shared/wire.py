@@ -1,0 +1,101 @@
+"""msgpack over stream sockets. The CLI's quick paths import this, so it stays light."""
+
+import contextlib
+import os
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+import msgpack
+
+PROTOCOL_VERSION = 1
+LARGEST_REQUEST = 16 * 2**20
+CHUNK = 2**16
+# Arguments, paths and variables need not be UTF-8; this carries their bytes unchanged.
+_ANY_BYTES = "surrogateescape"
+
+
+def encode(value: object) -> bytes:
+    return msgpack.packb(value, unicode_errors=_ANY_BYTES)
+
+
+def decode(data: bytes) -> Any:
+    return msgpack.unpackb(data, unicode_errors=_ANY_BYTES)
+
+
+def decoder(largest: int = 0) -> msgpack.Unpacker:
+    """Feed it bytes as they come; iterating yields the values that are whole."""
+    return msgpack.Unpacker(unicode_errors=_ANY_BYTES, max_buffer_size=largest, read_size=CHUNK)
+
+
+class Channel:
+    """Messages, and the descriptors sent along with them, on a connected socket."""
+
+    def __init__(self, connected: socket.socket, largest: int = 0) -> None:
+        self.socket = connected
+        self.descriptors: list[int] = []
+        self._decoder = decoder(largest)
+
+    def fileno(self) -> int:
+        return self.socket.fileno()
+
+    def send(self, message: object) -> None:
+        self.socket.sendall(encode(message), socket.MSG_NOSIGNAL)
+
+    def send_descriptor(self, message: object, descriptor: int) -> None:
+        socket.send_fds(self.socket, [encode(message)], [descriptor])
+
+    def fill(self) -> None:
+        """Read once. Raises ConnectionError when the other end has gone."""
+        data, descriptors, _, _ = socket.recv_fds(self.socket, CHUNK, 1)
+        if not data:
+            raise ConnectionResetError("the connection was closed")
+        self.descriptors += descriptors
+        self._decoder.feed(data)
+
+    def buffered(self) -> Iterator[Any]:
+        return iter(self._decoder)
+
+    def receive(self) -> Any:
+        while True:
+            for message in self._decoder:
+                return message
+            self.fill()
+
+    def close(self) -> None:
+        self.socket.close()
+        while self.descriptors:
+            os.close(self.descriptors.pop())
+
+
+@contextlib.contextmanager
+def short_path(path: str) -> Iterator[str]:
+    """Another name for `path` that fits a Unix socket's 107 bytes, however deep its folder."""
+    folder, name = os.path.split(path)
+    descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{name}"
+    finally:
+        os.close(descriptor)
+
+
+def connect(path: str) -> Channel:
+    connected = socket.socket(socket.AF_UNIX)
+    try:
+        with short_path(path) as address:
+            connected.connect(address)
+    except OSError:
+        connected.close()
+        raise
+    return Channel(connected)
+
+
+def listen(path: str) -> socket.socket:
+    """Replaces a socket left at `path`; the caller holds the lock that makes this safe."""
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+    listener = socket.socket(socket.AF_UNIX)
+    with short_path(path) as address:
+        listener.bind(address)
+    listener.listen(socket.SOMAXCONN)
+    return listener
