@@ -11,8 +11,9 @@ from msgspec import structs
 from coreherd_node_agent.host_files import HostFiles
 from coreherd_node_agent.keeper import processes
 from coreherd_node_agent.keeper.journal import JournalReader, JournalWriter
-from coreherd_node_agent.keeper.link import Launch
+from coreherd_node_agent.keeper.link import Launch, Message
 from coreherd_node_agent.keeper.tasks import marker_of
+from coreherd_node_agent.keepers import Keepers
 from coreherd_node_agent.news import News
 from coreherd_shared import wire
 from coreherd_shared.assignments import Assignment, Orders
@@ -23,9 +24,12 @@ from coreherd_shared.store.connection import RETRY_SECONDS, Store
 
 
 class Follower:
-    def __init__(self, store: Store, files: HostFiles, assignment: Assignment, bind: bool) -> None:
+    def __init__(
+        self, store: Store, files: HostFiles, keepers: Keepers, assignment: Assignment, bind: bool
+    ) -> None:
         self._store = store
         self._files = files
+        self._keepers = keepers
         self._assignment = assignment
         self._bind = bind
         self._log = log.bind(job=assignment.job, assignment=assignment.id)
@@ -40,7 +44,7 @@ class Follower:
             self._assignment = structs.replace(self._assignment, orders=orders)
             if self._channel:
                 with contextlib.suppress(OSError):
-                    self._channel.send(to_plain(orders))
+                    self._channel.send(to_plain(Message(orders=orders)))
 
     @property
     def has_keeper(self) -> bool:
@@ -61,24 +65,25 @@ class Follower:
 
     def _needs_keeper(self) -> bool:
         """True while a keeper is at work, or one may still be started."""
+        if self._news.finished:
+            return False
         # Asked first: a journal that no keeper holds can then be read to its true end.
         kept = self._journal.has_keeper()
         self._news.add(self._journal.new_entries())
-        if self._news.finished:
-            return False
-        return kept or not (self._news.began or self._from_earlier_boot)
+        may_start = not (self._news.began or self._from_earlier_boot)
+        return may_start or (kept and not self._news.finished)
 
     def _listen_to_keeper(self) -> None:
         with contextlib.suppress(OSError):
             self._connect()
-            while self._channel:
-                self._news.add(self._journal.new_entries())
-                if self._news.finished:
-                    break
+            while self._channel and not self._news.finished:
                 self._report()
                 self._channel.receive()
+                self._news.add(self._journal.new_entries())
         with self._orders_lock:
-            if self._channel:
+            if self._channel and self._news.reusable:
+                self._keepers.put_back(self._assignment.spec, self._channel)
+            elif self._channel:
                 self._channel.close()
             self._channel = None
 
@@ -88,12 +93,13 @@ class Follower:
             journal, socket = files.journal(assignment.id), files.socket(assignment.id)
             if self._news.began:
                 self._channel = wire.connect(socket)
-                self._channel.send(to_plain(assignment.orders))
+                self._channel.send(to_plain(Message(orders=assignment.orders)))
             elif assignment.orders.stop is None:
-                self._channel = wire.connect(files.shepherd_socket)
-                self._channel.send(to_plain(Launch(assignment, journal, socket, self._bind)))
+                self._channel = self._keepers.take(assignment.spec)
+                launch = Launch(assignment, journal, socket, self._bind)
+                self._channel.send(to_plain(Message(launch=launch)))
             elif never_started := JournalWriter.begin(journal):
-                never_started.finish()
+                never_started.finish(reusable=False)
 
     def _give_up(self) -> None:
         host = self._assignment.share.host

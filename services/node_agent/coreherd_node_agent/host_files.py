@@ -10,7 +10,6 @@ from coreherd_shared.folder import ClusterFolder
 
 class HostFiles:
     def __init__(self, folder: ClusterFolder, host: str) -> None:
-        self.shepherd_socket = folder.shepherd_socket
         self._path = Path(folder.host_state(host))
         self._path.mkdir(parents=True, exist_ok=True)
         self.incarnation = self._incarnation()

@@ -13,6 +13,7 @@ class News:
     def __init__(self, assignment: Assignment) -> None:
         self.began = False
         self.finished = False
+        self.reusable = False
         self.crash = ""
         self._assignment = assignment
         self._open = dict.fromkeys(assignment.members)
@@ -23,6 +24,7 @@ class News:
         for entry in entries:
             self.began = True
             self.finished |= entry.finished
+            self.reusable |= entry.reusable
             self.crash += entry.crash
             if entry.started is not None:
                 self._running = entry.started

@@ -8,6 +8,8 @@ import redis
 from coreherd_node_agent.follower import Follower
 from coreherd_node_agent.hardware import discover
 from coreherd_node_agent.host_files import HostFiles
+from coreherd_node_agent.keeper.link import Message
+from coreherd_node_agent.keepers import Keepers
 from coreherd_shared import daemon, wire
 from coreherd_shared.assignments import Hardware, Hello, Orders
 from coreherd_shared.broker import StreamsBroker
@@ -22,11 +24,12 @@ _LAST_REPORT_SECONDS = 0.5
 
 
 class Agent:
-    def __init__(self, store: Store, files: HostFiles, host: str, hardware: Hardware) -> None:
+    def __init__(self, store: Store, folder: ClusterFolder, host: str, hardware: Hardware) -> None:
         self._store = store
-        self._files = files
+        self._files = HostFiles(folder, host)
+        self._keepers = Keepers(folder.shepherd_socket)
         self._host = host
-        self._hello = Hello(hardware, files.incarnation)
+        self._hello = Hello(hardware, self._files.incarnation)
         self._joined = False
         self._followers: dict[str, Follower] = {}
         self._changed = threading.Condition()
@@ -43,7 +46,7 @@ class Agent:
                 follower.order(assignment.orders if assignment else _UNKNOWN)
             elif assignment:
                 bind = not self._hello.hardware.simulated
-                follower = Follower(self._store, self._files, assignment, bind)
+                follower = Follower(self._store, self._files, self._keepers, assignment, bind)
                 self._followers[assignment_id] = follower
                 threading.Thread(
                     target=self._see_through, args=[assignment_id], daemon=True
@@ -64,7 +67,7 @@ class Agent:
         with contextlib.suppress(OSError):
             keeper = wire.connect(self._files.socket(assignment_id))
             with keeper.socket:
-                keeper.send(to_plain(_UNKNOWN))
+                keeper.send(to_plain(Message(orders=_UNKNOWN)))
         self._files.forget(assignment_id)
 
     def beat(self) -> None:
@@ -90,7 +93,7 @@ class Agent:
 
 def serve(folder: ClusterFolder, host: str, simulated: bool) -> None:
     folder.lock(f"agent-{host}")
-    agent = Agent(wait_for_store(folder), HostFiles(folder, host), host, discover(simulated))
+    agent = Agent(wait_for_store(folder), folder, host, discover(simulated))
     daemon.hold_stop_signals()
     daemon.start_worker(agent.broker)
     daemon.repeat_until_stopped(agent.beat, host_side.HEARTBEAT_SECONDS)

@@ -4,13 +4,12 @@ import gc
 import os
 import signal
 import socket
-import traceback
 
 import psutil
 
 from coreherd_node_agent.keeper import processes
 from coreherd_node_agent.keeper.loop import Loop
-from coreherd_node_agent.keeper.main import keep
+from coreherd_node_agent.keeper.main import Keeper
 from coreherd_shared import wire
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.logs import log
@@ -54,10 +53,8 @@ class Shepherd:
             try:
                 signal.set_wakeup_fd(-1)
                 _close_all_but(connection.fileno())
-                keep(connection)
+                Keeper(connection).run()
                 os._exit(0)
-            except BaseException:
-                traceback.print_exc()
             finally:
                 os._exit(1)
 

@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 
 
 class Entry(Struct, frozen=True, omit_defaults=True):
-    """One thing that happened; one field is set."""
+    """One thing that happened."""
 
     version: int | None = None  # the first entry
     prepared: bool = False
@@ -27,6 +27,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     returned: tuple[int, ...] = ()
     crash: str = ""
     finished: bool = False
+    reusable: bool = False  # with `finished`: the keeper will take another assignment
 
 
 class JournalWriter:
@@ -52,8 +53,8 @@ class JournalWriter:
         if os.write(self._descriptor, data) < len(data):
             raise OSError("no room for the journal")
 
-    def finish(self) -> None:
-        self.write(Entry(finished=True))
+    def finish(self, reusable: bool) -> None:
+        self.write(Entry(finished=True, reusable=reusable))
         os.close(self._descriptor)
 
 

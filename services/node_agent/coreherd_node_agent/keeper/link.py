@@ -1,6 +1,7 @@
 """A keeper's end of its connection to the agent, whichever agent that is at the moment."""
 
 import contextlib
+import sched
 import socket
 from collections.abc import Callable
 
@@ -16,54 +17,59 @@ _BATCH_SECONDS = 0.05
 
 
 class Launch(Struct, frozen=True):
-    """An agent's first message to a new keeper. Each later one is `Orders`."""
-
     assignment: Assignment
     journal: str
-    socket: str
+    socket: str  # where the keeper waits for the next agent, should this one go
     bind: bool
 
 
+class Message(Struct, frozen=True, omit_defaults=True):
+    """From an agent to a keeper; one field is set. The keeper only ever answers None."""
+
+    launch: Launch | None = None
+    orders: Orders | None = None
+
+
 class AgentLink:
-    def __init__(
-        self, loop: Loop, channel: wire.Channel, path: str, obey: Callable[[Orders], None]
-    ) -> None:
+    def __init__(self, loop: Loop, connection: socket.socket) -> None:
+        self.launch: Launch | None = None
+        self.orders = Orders()
+        self.on_orders: Callable[[], None] | None = None
         self._loop = loop
-        self._obey = obey
         self._channel: wire.Channel | None = None
-        self._news_is_due = False
-        self._listener = wire.listen(path)
-        loop.when_readable(self._listener.fileno(), self._accept)
-        self._adopt(channel)
+        self._listener: socket.socket | None = None
+        self._news_timer: sched.Event | None = None
+        self._adopt(connection)
+
+    @property
+    def connected(self) -> bool:
+        return self._channel is not None
 
     def tell_now(self) -> None:
         """Have the agent read the journal."""
-        self._news_is_due = False
         if self._channel:
             with contextlib.suppress(OSError):
                 self._channel.socket.send(wire.encode(None), socket.MSG_DONTWAIT)
+        self._loop.cancel(self._news_timer)
+        self._news_timer = None
 
     def tell_soon(self) -> None:
-        if not self._news_is_due:
-            self._news_is_due = True
-            self._loop.after(_BATCH_SECONDS, self.tell_now)
+        self._news_timer = self._news_timer or self._loop.after(_BATCH_SECONDS, self.tell_now)
 
-    def obey_received(self) -> None:
-        for orders in self._channel.buffered() if self._channel else ():
-            self._obey(from_plain(orders, Orders))
+    def finish_launch(self) -> None:
+        self.launch = self.on_orders = None
+        if self._listener:
+            self._loop.when_readable(self._listener.fileno(), None)
+            self._listener.close()
+            self._listener = None
+        self.tell_now()
 
-    def close(self) -> None:
-        self._listener.close()
+    def _adopt(self, connection: socket.socket) -> None:
         self._drop()
-
-    def _accept(self) -> None:
-        accepted = wire.Channel(self._listener.accept()[0])
-        self._drop()
-        self._adopt(accepted)
-
-    def _adopt(self, channel: wire.Channel) -> None:
-        self._channel = channel
-        self._loop.when_readable(channel.fileno(), self._receive)
+        self._channel = wire.Channel(connection)
+        self._loop.when_readable(connection.fileno(), self._receive)
+        if self.launch:  # there may be news that this agent has not heard of
+            self.tell_now()
 
     def _receive(self) -> None:
         assert self._channel
@@ -71,7 +77,21 @@ class AgentLink:
             self._channel.fill()
         except OSError:
             self._drop()
-        self.obey_received()
+            self._await_next_agent()
+            return
+        for plain in self._channel.buffered():
+            message = from_plain(plain, Message)
+            if message.launch:
+                self.launch, self.orders = message.launch, message.launch.assignment.orders
+            elif message.orders:
+                self.orders = message.orders
+        if self.on_orders:
+            self.on_orders()
+
+    def _await_next_agent(self) -> None:
+        if self.launch and not self._listener:
+            listener = self._listener = wire.listen(self.launch.socket)
+            self._loop.when_readable(listener.fileno(), lambda: self._adopt(listener.accept()[0]))
 
     def _drop(self) -> None:
         if self._channel:

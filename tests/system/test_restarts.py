@@ -1,0 +1,104 @@
+"""Daemons stop, die and come back under jobs."""
+
+import os
+import signal
+from pathlib import Path
+
+import psutil
+
+from tests.support import wait_until
+from tests.system.cluster import is_gone, running, text_of, until_exists
+
+
+def test_down_and_up_keep_the_queue_history_and_configuration(own_cluster):
+    herd = own_cluster.herd
+    Path("one.toml").write_text("[global]\nslots = 1\n")
+    herd.apply_config("one.toml")
+    finished = herd.submit(["sh", "-c", "exit 4"])
+    interrupted = herd.submit(["sh", "-c", "echo $$ > pid; exec sleep 60"])
+    waiting = herd.submit(["sh", "-c", "echo once >> count"])
+    pid = text_of("pid")
+    assert "already up" in own_cluster.cli("up", "--detach", status=3).stderr
+    own_cluster.cli("down")
+    assert is_gone(pid)
+    assert own_cluster.processes() == []
+    assert "coreherd up" in own_cluster.cli("jobs", status=3).stderr
+    own_cluster.cli("up", "--detach")
+    assert waiting.wait(30).state == "completed"
+    assert Path("count").read_text() == "once\n"
+    assert finished.show().exit_code == 4
+    assert (interrupted.show().state, interrupted.why()) == (
+        "cancelled",
+        ["its host was shut down"],
+    )
+    assert herd.hosts()[0].slots == 1
+
+
+def test_a_job_outlives_its_agent_and_can_still_be_cancelled(machine):
+    job = machine.herd.submit(["sh", "-c", "echo $$ >> pid; exec sleep 60"])
+    pid = text_of("pid")
+    machine.daemon("agent").kill()
+    job.cancel()
+    assert job.wait(30).state == "cancelled"
+    assert is_gone(pid)
+    assert Path("pid").read_text() == pid
+
+
+def test_a_job_that_ends_while_its_agent_is_away_keeps_its_status(machine):
+    job = machine.herd.submit(["sh", "-c", f"echo $$ >> pid; {until_exists('go')}; exit 9"])
+    pid = text_of("pid")
+    agent = machine.daemon("agent")
+    agent.suspend()
+    Path("go").touch()
+    wait_until(lambda: is_gone(pid))
+    agent.kill()
+    assert job.wait(30).exit_code == 9
+    assert Path("pid").read_text() == pid
+
+
+def test_a_killed_keepers_job_is_lost_and_leaves_nothing(machine):
+    job = machine.herd.submit(["sh", "-c", "setsid sleep 60 & echo $PPID $$ $! > pids; sleep 60"])
+    keeper, *tasks = text_of("pids").split()
+    os.kill(int(keeper), signal.SIGKILL)
+    result = job.wait(30)
+    assert (result.state, result.exit_code) == ("lost", 125)
+    assert all(map(is_gone, tasks))
+
+
+def test_a_run_outlives_the_gateway(machine):
+    script = f"echo one; {until_exists('go')}; echo two; exit 3"
+    with machine.start_cli("run", "--", "sh", "-c", script) as run:
+        assert run.stdout.readline() == b"one\n"
+        machine.daemon("gateway").kill()
+        Path("go").touch()
+        assert (run.communicate()[0], run.returncode) == (b"two\n", 3)
+
+
+def test_no_member_is_lost_or_doubled_when_every_daemon_is_killed(own_cluster):
+    job = own_cluster.herd.submit(
+        ["sh", "-c", "echo $COREHERD_INDEX"], array="1-2000", output="all"
+    )
+    running(job)
+    supervisor = own_cluster.daemon("agent").parent()
+    redis = next(each for each in supervisor.children() if "redis" in each.name())
+    daemons = [own_cluster.daemon(kind) for kind in ("agent", "allocator", "shepherd", "matcher")]
+    for round, daemon in enumerate([*daemons, redis], 1):
+        text_of("all", 300 * round)
+        daemon.kill()
+    assert job.wait(90).members == {"completed": 2000}
+    assert sorted(map(int, Path("all").read_text().split())) == list(range(1, 2001))
+
+
+def test_a_job_from_before_a_reboot_is_lost_and_not_run_again(own_cluster):
+    job = own_cluster.herd.submit(["sh", "-c", "echo $PPID >> ran; exec sleep 60"])
+    keeper = psutil.Process(int(text_of("ran")))
+    agent = own_cluster.daemon("agent")
+    agent.suspend()
+    keeper.kill()
+    (state,) = (own_cluster.directory / "run/hosts").iterdir()
+    for record in state.iterdir():
+        record.unlink()
+    agent.kill()
+    result = job.wait(30)
+    assert (result.state, "restarted" in result.reasons[0]) == ("lost", True)
+    assert Path("ran").read_text().count("\n") == 1
