@@ -16,8 +16,8 @@ local function finish_member(position, state, outcome)
 end
 
 local function return_member(position)
-  local whole, single = call('HGET', job_key, 'cancel'), call('HGET', allocation, 'cancel:' .. position)
-  if whole or single then return finish_member(position, 'cancelled', whole or single) end
+  local cancel = call('HGET', job_key, 'cancel') or call('HGET', allocation, 'cancel:' .. position)
+  if cancel then return finish_member(position, 'cancelled', cancel) end
   if call('SREM', members, position) == 1 then
     call('SADD', K.JOB_RETURNED:format(job), position)
     call('HINCRBY', job_key, 'waiting', 1)
@@ -32,25 +32,33 @@ local function apply_for_one_host()
   if args.pace then call('HSET', job_key, 'pace', int(args.pace)) end
 end
 
--- User code starts only once every host has prepared; a failure anywhere ends it everywhere.
-local function apply_for_several_hosts()
-  if args.prepared and stage == 'assigned' then
-    call('HSET', allocation, 'host:' .. host, 'prepared')
-    local last = call('HINCRBY', allocation, 'unprepared', -1) == 0
-    if last and call('HEXISTS', allocation, 'stop') == 0 then
-      call('HSET', allocation, 'go', int(now()))
-      order(id, 'go', 1)
+local function stopping() return call('HEXISTS', allocation, 'stop') == 1 end
+
+-- A failure anywhere ends it everywhere. A host may say how it ended well before it is done.
+local function apply_ending()
+  local result = args.failure or args.ended[1]
+  local withdrew = args.done and not result and stage ~= 'ended'
+  if withdrew and go and not stopping() then result = args.withdrawn end
+  if result then
+    call('HSET', allocation, 'host:' .. host, 'ended')
+    -- How the others end once told to stop says nothing about the job.
+    if not (stopping() and call('HEXISTS', allocation, 'end_state') == 1) then
+      propose_outcome(id, result.state, opaque(result.outcome))
     end
   end
-  local result = args.failure or args.ended[1]
-  if not result and args.done and go and call('HEXISTS', allocation, 'stop') == 0 then
-    result = args.withdrawn
-  end
-  if result then propose_outcome(id, result.state, opaque(result.outcome)) end
   local failed = result and result.state ~= 'completed'
   local script_ended = result and call('HEXISTS', job_key, 'batch') == 1
-  if failed or script_ended or (args.done and not result) then
-    stop(id, 'the job ended on ' .. host)
+  if failed or script_ended or withdrew then stop(id, 'the job ended on ' .. host) end
+end
+
+-- User code starts only once every host has prepared, and none has failed or left since.
+local function apply_for_several_hosts()
+  local newly_prepared = args.prepared and stage == 'assigned'
+  if newly_prepared then call('HSET', allocation, 'host:' .. host, 'prepared') end
+  apply_ending()
+  if newly_prepared and call('HINCRBY', allocation, 'unprepared', -1) == 0 and not stopping() then
+    call('HSET', allocation, 'go', int(now()))
+    order(id, 'go', 1)
   end
 end
 
