@@ -1,6 +1,7 @@
 """A dramatiq broker on Redis Streams: consumers block rather than poll, and what a dead one held
 is taken over within seconds."""
 
+import contextlib
 import secrets
 import threading
 import time
@@ -15,12 +16,11 @@ from dramatiq.encoder import MessageData
 from coreherd_shared import wire
 from coreherd_shared.logs import log
 from coreherd_shared.store import keys
-from coreherd_shared.store.connection import RETRY_SECONDS, UNREACHABLE, Store
+from coreherd_shared.store.connection import RETRY_SECONDS, Store
 
 GROUP = "workers"
 MOST_DELIVERIES = 5
 _DEAD_CONSUMER_MS = 60_000
-_MOST_SET_ASIDE = 1000
 
 
 class MsgpackEncoder(dramatiq.Encoder):
@@ -31,6 +31,8 @@ class MsgpackEncoder(dramatiq.Encoder):
 
     def decode(self, data: bytes) -> MessageData:
         queue, actor, args = wire.decode(data)
+        if not isinstance(actor, str):
+            raise ValueError("the message names no actor")
         return {"queue_name": queue, "actor_name": actor, "args": args, "kwargs": {}, "options": {}}
 
 
@@ -56,7 +58,8 @@ class StreamsBroker(dramatiq.Broker):
     ) -> dramatiq.Message[Any]:
         if delay or message.kwargs:
             raise ValueError("messages here have neither delays nor keyword arguments")
-        self._store.redis.xadd(keys.stream_of(message.queue_name), {"message": message.encode()})
+        stream = keys.stream_of(message.queue_name)
+        self._store.run("enqueue", stream=stream, message=message.encode())
         return message
 
     def consume(self, queue_name: str, prefetch: int = 1, timeout: int = 30000) -> "_Consumer":
@@ -73,7 +76,9 @@ class _Consumer(dramatiq.Consumer):
     def __init__(
         self, store: Store, queue: str, prefetch: int, timeout_ms: int, redeliver_seconds: float
     ) -> None:
+        self._store = store
         self._redis = store.redis
+        self._queue = queue
         self._stream = keys.stream_of(queue)
         self._name = secrets.token_hex(8)
         self._prefetch = prefetch
@@ -106,8 +111,8 @@ class _Consumer(dramatiq.Consumer):
         try:
             # With no middleware, dramatiq acknowledges a message whose actor raised.
             if message._exception is None:
-                self._remove(self._redis.pipeline(), message.entry)
-        except UNREACHABLE:
+                self._remove(message.entry)
+        except redis.RedisError:
             log.warning("cannot acknowledge a message; it will be repeated")
         finally:
             self._room.release()
@@ -129,18 +134,16 @@ class _Consumer(dramatiq.Consumer):
         if not self._fetched:
             return None
         entry, body = self._fetched.popleft()
-        try:
-            return _Delivery(dramatiq.Message.decode(body.get(b"message", b"")), entry)
-        except dramatiq.DecodeError:
-            self._set_aside(entry, body)
-            return None
+        # dramatiq's worker thread would die of a message that names another queue.
+        with contextlib.suppress(dramatiq.DecodeError):
+            message = dramatiq.Message.decode(body.get(b"message", b""))
+            if message.queue_name == self._queue:
+                return _Delivery(message, entry)
+        self._set_aside(entry, body)
+        return None
 
     def _join(self) -> None:
-        try:
-            self._redis.xgroup_create(self._stream, GROUP, id="0", mkstream=True)
-        except redis.ResponseError as error:
-            if "BUSYGROUP" not in str(error):
-                raise
+        self._store.run("join_group", stream=self._stream, group=GROUP)
         for other in self._redis.xinfo_consumers(self._stream, GROUP):
             if not other["pending"] and other["idle"] > _DEAD_CONSUMER_MS:
                 self._redis.xgroup_delconsumer(self._stream, GROUP, other["name"])
@@ -161,10 +164,11 @@ class _Consumer(dramatiq.Consumer):
         self._next_reclaim = time.monotonic() + self._redeliver_seconds / 2
 
     def _set_aside(self, entry: bytes, body: dict[bytes, bytes]) -> None:
-        log.error("set a message aside", stream=self._stream, to=keys.SET_ASIDE)
-        together = self._redis.pipeline()
-        together.xadd(keys.SET_ASIDE, {**body, b"stream": self._stream}, maxlen=_MOST_SET_ASIDE)
-        self._remove(together, entry)
+        aside = keys.set_aside_of(self._queue)
+        log.error("set a message aside", stream=self._stream, to=aside)
+        self._remove(entry, set_aside=aside, message=body.get(b"message", b""))
 
-    def _remove(self, together: Any, entry: bytes) -> None:
-        together.xack(self._stream, GROUP, entry).xdel(self._stream, entry).execute()
+    def _remove(self, entry: bytes, **keeping: object) -> None:
+        self._store.run(
+            "acknowledge", stream=self._stream, group=GROUP, entry=entry.decode(), **keeping
+        )

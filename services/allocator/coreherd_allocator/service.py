@@ -8,6 +8,7 @@ from coreherd_shared import daemon
 from coreherd_shared.broker import StreamsBroker
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.jobs import Share
+from coreherd_shared.logs import log
 from coreherd_shared.store import allocations, jobs, keys
 from coreherd_shared.store.connection import Store, wait_for_store
 from coreherd_shared.store.mirror import ClusterMirror
@@ -29,8 +30,13 @@ class Allocator:
         """Apply what a host has reported, then fill whatever room that made."""
         results = set()
         for stored in allocations.read_reports(self._store, host):
-            report = allocations.decode_report(stored)
-            results.add(allocations.apply_report(self._store, host, stored, report))
+            try:
+                report = allocations.decode_report(stored)
+            except ValueError as error:
+                log.error("set a report aside", host=host, to=keys.SET_ASIDE, error=str(error))
+                allocations.set_report_aside(self._store, host, stored)
+            else:
+                results.add(allocations.apply_report(self._store, host, stored, report))
         if "released" in results and (pool := self._mirror.refresh().config.pool_of_host(host)):
             self.schedule(pool)
 

@@ -47,7 +47,12 @@ def read_reports(store: Store, host: str) -> list[bytes]:
 
 
 def decode_report(stored: bytes) -> Report:
+    """Raises ValueError if it is not a report."""
     return unpack(stored, Report)  # type: ignore[arg-type]  # msgspec takes unions; mypy cannot say so
+
+
+def set_report_aside(store: Store, host: str, stored: bytes) -> None:
+    store.run("unreadable_report", host=host, report=stored)
 
 
 def apply_report(store: Store, host: str, stored: bytes, report: Report) -> Applied:

@@ -15,11 +15,11 @@ def violations(store: Store) -> list[str]:
     """Reads everything in one step, so it may be called on a busy cluster; Redis waits for it."""
     cluster, ledgers, jobs = store.run("snapshot")
     totals = fields(cluster)
-    claims = [json.loads(claim) for *_, allocations in jobs for claim, _ in allocations]
+    claims = [json.loads(claim) for *_, allocations in jobs for claim, _ in allocations if claim]
     books = {host.decode(): fields(ledger) for host, ledger in ledgers}
     found = [*_core_faults(books, claims), *_amount_faults({**books, _CLUSTER: totals}, claims)]
-    if len(jobs) != int(totals.get(b"last_job", 0)):
-        found.append(f"{int(totals[b'last_job'])} jobs were accepted, but {len(jobs)} are listed")
+    if len(jobs) != (accepted := int(totals.get(b"last_job", 0))):
+        found.append(f"{accepted} jobs were accepted, but {len(jobs)} are listed")
     for job in jobs:
         found += _job_faults(*job)
     return found
@@ -66,8 +66,13 @@ def _amount_faults(books: dict[str, dict[bytes, bytes]], claims: list[Any]) -> I
 def _job_faults(
     job: bytes, active: int, flat: list[bytes], listed: int, allocations: list[Any]
 ) -> Iterator[str]:
-    record = fields(flat)
-    name, state, waiting = job.decode(), record[b"state"].decode(), int(record[b"waiting"])
+    name, record = job.decode(), fields(flat)
+    if not record:
+        yield f"job {name} is listed but has no record"
+        return
+    if not all(claim for claim, _ in allocations):
+        yield f"job {name} has an allocation with no record"
+    state, waiting = record[b"state"].decode(), int(record[b"waiting"])
     ended = sum(int(count) for field, count in record.items() if field.startswith(b"count:"))
     granted = sum(members for _, members in allocations)
     if waiting + granted + ended != int(record[b"size"]):

@@ -49,8 +49,8 @@ POOL_SHAPES = "herd:pool:%s:shapes"
 # hash, expiring: holder, again (another allocator was woken meanwhile)
 POOL_LEASE = "herd:pool:%s:lease"
 
-# hash: job, hosts, claim (JSON, for the release), host:NAME (assigned, prepared or done),
-# unprepared, undone, go (when), stop, running, and across hosts: end_state, outcome
+# hash: job, hosts, claim (JSON, for the release), host:NAME (assigned, prepared, ended or
+# done), unprepared, undone, go (when), stop, running, and across hosts: end_state, outcome
 ALLOCATION = "herd:allocation:%s"
 # set: granted positions that have neither ended nor been returned
 ALLOCATION_MEMBERS = "herd:allocation:%s:members"
@@ -61,7 +61,8 @@ LEDGER = "herd:ledger:%s"
 CHANGED_HOSTS = "herd:hosts:changed"
 DUE_HOSTS = "herd:hosts:due"
 
-# An agent touches only the keys under its own herd:host:NAME: and the allocators' stream.
+# An agent touches only the keys under its own herd:host:NAME: and the allocators' stream,
+# and reads SCHEMA.
 # string, expiring: present while the agent beats
 ALIVE = "herd:host:%s:alive"
 # list: Reports that no allocator has applied yet
@@ -71,17 +72,24 @@ ASSIGNED = "herd:host:%s:assigned"
 # hash: job, spec, request, environment, script, share, members, incarnation, and the orders:
 # go, stop, cancel:POSITION
 ASSIGNMENT = "herd:host:%s:assignment:%s"
+# streams: the host's queue, and what was set aside from it
 HOST_STREAM = "herd:host:%s:messages"
+HOST_SET_ASIDE = "herd:host:%s:messages-set-aside"
 
 # dramatiq's queues; each is a stream with one consumer group
 MATCHER_QUEUE = "matcher"
 ALLOCATOR_QUEUE = "allocator"
 HOST_QUEUE = "host.%s"
 STREAM = "herd:messages:%s"
-# stream: messages that kept failing
+# stream: messages that kept failing, and reports that could not be read
 SET_ASIDE = "herd:messages-set-aside"
 
 
 def stream_of(queue: str) -> str:
     host = queue.removeprefix(HOST_QUEUE % "")
     return STREAM % queue if host == queue else HOST_STREAM % host
+
+
+def set_aside_of(queue: str) -> str:
+    host = queue.removeprefix(HOST_QUEUE % "")
+    return SET_ASIDE if host == queue else HOST_SET_ASIDE % host

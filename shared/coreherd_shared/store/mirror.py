@@ -29,10 +29,9 @@ class ConfigMirror:
         if known_version is None:
             known_version = int(self._store.redis.hget(keys.CLUSTER, "config") or 0)
         if known_version != self.version:
-            together = self._store.redis.pipeline()
-            version, stored = together.hget(keys.CLUSTER, "config").get(keys.CONFIG).execute()
+            version, stored = self._store.run("read_config")
             source = unpack(stored, ConfigSource) if stored else ConfigSource()
-            self.config, self.version = load_config(source, stored=True), int(version or 0)
+            self.config, self.version = load_config(source, stored=True), int(version)
         return self.config
 
 

@@ -26,13 +26,17 @@ local function cancel_whole()
   for _, id in ipairs(allocations) do stop_allocation(id) end
 end
 
-local function cancel_member()
+local function holder_of_member()
   for _, id in ipairs(allocations) do
-    if call('SISMEMBER', K.ALLOCATION_MEMBERS:format(id), position) == 1 then
-      call('HSET', K.ALLOCATION:format(id), 'cancel:' .. position, outcome)
-      if spans_hosts(id) then return stop_allocation(id) end
-      return order(id, 'cancel:' .. position, 1)
-    end
+    if call('SISMEMBER', K.ALLOCATION_MEMBERS:format(id), position) == 1 then return id end
+  end
+end
+
+local function cancel_member(holder)
+  if holder then
+    call('HSET', K.ALLOCATION:format(holder), 'cancel:' .. position, outcome)
+    if spans_hosts(holder) then return stop_allocation(holder) end
+    return order(holder, 'cancel:' .. position, 1)
   end
   call('SREM', K.JOB_RETURNED:format(job), position)
   call('HINCRBY', job_key, 'waiting', -1)
@@ -44,7 +48,9 @@ if not position then
 elseif call('HEXISTS', K.JOB_RESULTS:format(job), position) == 1 then
   return 0
 elseif call('HEXISTS', job_key, 'cancel') == 0 then
-  cancel_member()
+  cancel_member(holder_of_member())
+elseif not holder_of_member() then
+  return 0
 end
 settle(job)
 call('PUBLISH', K.ENDINGS, job)

@@ -12,8 +12,9 @@ for _, index in ipairs({K.ACTIVE_JOBS, K.ENDED_JOBS}) do
       local claim = call('HGET', K.ALLOCATION:format(id), 'claim')
       allocations[i] = {claim, call('SCARD', K.ALLOCATION_MEMBERS:format(id))}
     end
-    local shape = call('HGET', K.JOB:format(job), 'shape')
-    local queued = call('ZSCORE', K.SHAPE_JOBS:format(shape), job) and 1 or 0
+    local shape = call('HGET', K.JOB:format(job), 'shape') or ''
+    local queued = call('ZSCORE', K.SHAPE_JOBS:format(shape), job)
+      and call('SISMEMBER', K.SHAPES, shape) or 0
     local active = index == K.ACTIVE_JOBS and 1 or 0
     jobs[#jobs + 1] = {job, active, call('HGETALL', K.JOB:format(job)), queued, allocations}
   end

@@ -17,7 +17,9 @@ local function words(text) return string.gmatch(text or '', '%S+') end
 
 -- The msgpack of [queue, actor, [subject]], as the broker's encoder reads it.
 local function send(stream, queue, actor, subject)
-  local function packed(text) return '\217' .. string.char(#text) .. text end
+  local function packed(text)
+    return '\218' .. string.char(math.floor(#text / 256), #text % 256) .. text
+  end
   local message = '\147' .. packed(queue) .. packed(actor) .. '\145' .. packed(subject)
   call('XADD', stream, '*', 'message', message)
 end
