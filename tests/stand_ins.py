@@ -1,0 +1,146 @@
+"""A cluster without processes: real actors, called by hand, and hosts that only talk to Redis."""
+
+import secrets
+
+from coreherd_allocator.service import Allocator
+from coreherd_broker_matcher.service import Matcher
+from coreherd_shared import wire
+from coreherd_shared.arrays import parse_array
+from coreherd_shared.assignments import Hardware, Hello, Progress
+from coreherd_shared.config.load import check_config
+from coreherd_shared.config.model import ConfigSource
+from coreherd_shared.jobs import JobSpec, Outcome, Request
+from coreherd_shared.store import host_side, jobs, keys, mirror
+from coreherd_shared.topology import parse_shape
+
+GIB = 2**30
+COMPLETED = Outcome("completed", 0, seconds=0.001)
+FAILED = Outcome("failed", 3, "rank 0 exited with 3")
+STOPPED = Outcome("cancelled", 143, "told to stop")
+ONE_QUEUE = "[queues.main]\n"
+
+
+def tasks(count, **more):
+    return Request(min_tasks=count, max_tasks=count, **more)
+
+
+def submission(request=None, *, array=None, key=None, uid=1000, fingerprint="same", **spec):
+    return jobs.Submission(
+        request=request or Request(),
+        spec=JobSpec(
+            ("work",), "work", uid, "ada", "/", array=array and parse_array(array), **spec
+        ),
+        environment={"HOME": "/home/ada"},
+        script=b"#!/bin/sh\n" if spec.get("batch") else b"",
+        key=key or secrets.token_hex(8),
+        key_is_users=key is not None,
+        fingerprint=fingerprint,
+    )
+
+
+class StandInHost:
+    def __init__(self, store, name, cores=4, memory=64 * GIB):
+        self.store = store
+        self.name = name
+        self.hello = Hello(Hardware(parse_shape(f"1x{cores}x1"), memory), "first boot")
+
+    def beat(self, first=False):
+        return host_side.beat(self.store, self.name, self.hello, first)
+
+    def fall_silent(self):
+        """As if the last heartbeat had run out."""
+        self.store.redis.delete(keys.ALIVE % self.name)
+        self.store.redis.zadd(keys.DUE_HOSTS, {self.name: 0}, xx=True)
+
+    def assignments(self):
+        ids = host_side.assigned(self.store, self.name)
+        found = (host_side.read_assignment(self.store, self.name, each) for each in ids)
+        return sorted(found, key=lambda each: (each.job, each.members))
+
+    def jobs(self):
+        return [each.job for each in self.assignments()]
+
+    @property
+    def only(self):
+        (assignment,) = self.assignments()
+        return assignment
+
+    def report(self, assignment, **news):
+        host_side.report(self.store, self.name, Progress(assignment.id, assignment.job, **news))
+
+    def finish(self, assignment, outcome=COMPLETED):
+        ended = tuple((position, outcome) for position in assignment.members)
+        self.report(assignment, running=assignment.members[-1], ended=ended, done=True)
+
+    def give_back(self, assignment):
+        self.report(assignment, returned=assignment.members, done=True)
+
+
+class Rig:
+    def __init__(self, store):
+        self.store = store
+        self.matcher = Matcher(store)
+        self.allocator = Allocator(store)
+        self.configure(ONE_QUEUE)
+
+    def configure(self, text):
+        source = ConfigSource(text, "/site.toml")
+        assert not check_config(source).errors
+        mirror.apply_config(self.store, source)
+
+    def host(self, name, **hardware):
+        host = StandInHost(self.store, name, **hardware)
+        host.beat(first=True)
+        self.deliver()
+        return host
+
+    def submit(self, request=None, **details):
+        return jobs.submit(self.store, submission(request, **details))[1]
+
+    def start(self, request=None, **details):
+        job = self.submit(request, **details)
+        self.deliver()
+        return job
+
+    def cancel(self, job, position=None):
+        return jobs.cancel(self.store, job, position, "not wanted")
+
+    def job(self, job, position=None):
+        return jobs.read_job(self.store, job, position)
+
+    def take_messages(self, queue):
+        """Empties the queue, and returns (actor, subject) for each message."""
+        stream = keys.stream_of(queue)
+        taken = []
+        for entry, body in self.store.redis.xrange(stream):
+            self.store.redis.xdel(stream, entry)
+            _, actor, (subject,) = wire.decode(body[b"message"])
+            taken.append((actor, subject))
+        return taken
+
+    def match(self):
+        messages = self.take_messages(keys.MATCHER_QUEUE)
+        for _, shape in messages:
+            self.matcher.match(shape)
+        return messages
+
+    def deliver(self):
+        """Hands over messages until there are none. Never sweeps, so a missing wake-up shows."""
+        while True:
+            matched = self.match()
+            messages = self.take_messages(keys.ALLOCATOR_QUEUE)
+            for actor, subject in messages:
+                getattr(self.allocator, actor)(subject)
+            if not (matched or messages):
+                return
+
+    def run_to_the_end(self, *hosts):
+        """Completes whatever is assigned; returns each (job, position) in the order of running."""
+        ran = []
+        self.deliver()
+        while work := [(host, each) for host in hosts for each in host.assignments()]:
+            for host, assignment in work:
+                ran += [(assignment.job, position) for position in assignment.members]
+                host.finish(assignment)
+            self.deliver()
+        return ran
