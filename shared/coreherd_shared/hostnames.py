@@ -50,14 +50,20 @@ def _span(part: str, pattern: str) -> tuple[range, int]:
 
 def fold_hosts(names: Iterable[str]) -> str:
     """The shortest usual spelling of some hosts; `expand_hosts` reads it back."""
-    numbered: dict[tuple[str, int], list[int]] = defaultdict(list)
+    by_stem: dict[str, list[str]] = defaultdict(list)
     folded = []
     for name in set(names):
         stem = name.rstrip("0123456789")
         if 0 < len(name) - len(stem) <= 9:
-            numbered[stem, len(name) - len(stem)].append(int(name[len(stem) :]))
+            by_stem[stem].append(name[len(stem) :])
         else:
             folded.append(name)
+    numbered: dict[tuple[str, int], list[int]] = defaultdict(list)
+    for stem, endings in by_stem.items():
+        # A number with no leading zero reads the same under any padding up to its length.
+        widths = {1, *(len(digits) for digits in endings if digits[0] == "0")}
+        for digits in endings:
+            numbered[stem, max(w for w in widths if w <= len(digits))].append(int(digits))
     for (stem, width), numbers in numbered.items():
         listed = format_idset(numbers, width)
         folded.append(f"{stem}[{listed}]" if len(numbers) > 1 else stem + listed)

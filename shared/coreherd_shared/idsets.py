@@ -7,7 +7,7 @@ _LARGEST_ID = 65535
 
 
 def parse_idset(text: str) -> frozenset[int]:
-    ids: set[int] = set()
+    spans = []
     for part in text.replace(",", " ").split():
         found = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", part, re.ASCII)
         if not found:
@@ -15,7 +15,10 @@ def parse_idset(text: str) -> frozenset[int]:
         first, last = int(found[1]), int(found[2] or found[1])
         if not first <= last <= _LARGEST_ID:
             raise ValueError(f"{part!r} must run upwards, and no higher than {_LARGEST_ID}")
-        ids.update(range(first, last + 1))
+        spans.append((first, last))
+    ids: list[int] = []
+    for first, last in sorted(spans):  # so that overlapping spans cost nothing
+        ids += range(max(first, ids[-1] + 1 if ids else 0), last + 1)
     return frozenset(ids)
 
 

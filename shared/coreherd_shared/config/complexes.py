@@ -1,6 +1,5 @@
 """Complexes: resources that the administrator names, and that `-l` asks for."""
 
-import re
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -13,12 +12,19 @@ from coreherd_shared.wording import suggest
 Value = int | bool | str
 Consumption = Literal["slot", "job", "host"]
 
+
+def _parse_string(value: object) -> str:
+    if isinstance(value, list | dict):
+        raise ValueError("must be one value, in quotes")
+    return str(value).strip()
+
+
 PARSERS: dict[str, Callable[[object], Value]] = {
     "int": units.parse_count,
     "memory": units.parse_size,
     "time": units.parse_duration,
     "bool": units.parse_flag,
-    "string": lambda value: str(value).strip(),
+    "string": _parse_string,
 }
 NUMERIC_TYPES = ("int", "memory", "time")
 
@@ -53,15 +59,21 @@ def find_complex(name: str, complexes: Mapping[str, Complex]) -> Complex:
 
 def split_pairs(text: str) -> list[tuple[str, str]]:
     """Grid Engine's `a=1,b=2`. A name alone means `name=true`."""
-    entries = re.sub(r"\s*=\s*", "=", text).replace(",", " ").split()
+    entries = "=".join(map(str.strip, text.split("="))).replace(",", " ").split()
     pairs = [entry.partition("=") for entry in entries]
     return [(name.lower(), value if equals else "true") for name, equals, value in pairs]
 
 
 def parse_complex_values(text: object, complexes: Mapping[str, Complex]) -> dict[str, Value]:
+    if not isinstance(text, str):
+        raise ValueError('must be text such as "a=1,b=2G", or a table')
     values: dict[str, Value] = {}
-    for name, value in split_pairs(str(text)):
+    for name, value in split_pairs(text):
         if name in values:
             raise ValueError(f"{name} is given twice")
-        values[name] = find_complex(name, complexes).parse(value)
+        known = find_complex(name, complexes)
+        try:
+            values[name] = known.parse(value)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
     return values

@@ -77,6 +77,13 @@ class Table:
             if key not in keys:
                 self.error(key, f"unknown key; {suggest(key, keys)}")
 
+    def forbid_case_twins(self) -> None:
+        """For tables whose keys ignore letter case."""
+        seen: dict[str, str] = {}
+        for key in self.values:
+            if (first := seen.setdefault(key.lower(), key)) != key:
+                self.error(key, f"is the same name as {first!r}; keep one of them")
+
     def attempt(self, key: str, parse: Callable[[Any], T], value: object) -> T | None:
         try:
             return parse(value)

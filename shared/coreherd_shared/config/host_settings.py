@@ -16,7 +16,7 @@ from coreherd_shared.config.overrides import (
     resolve_entries,
     split_overrides,
 )
-from coreherd_shared.hostnames import fold_hosts
+from coreherd_shared.hostnames import fold_hosts, split_host_list
 from coreherd_shared.idsets import parse_idset
 
 Parser = Callable[[Any], object]
@@ -60,6 +60,7 @@ class SettingsReader:
         level = {key: self.read(table, key, parse, scope) for key, parse in PARSERS.items()}
         if isinstance(table.values.get(COMPLEX_VALUES), dict):
             each = table.table(COMPLEX_VALUES)
+            each.forbid_case_twins()
             for key in each.values:
                 if known := each.attempt(
                     key, partial(find_complex, complexes=self._complexes), key
@@ -92,7 +93,10 @@ class SettingsReader:
         by_host, conflicts = resolve_entries(entries)
         for (first, second), hosts_in_doubt in conflicts.items():
             listed = fold_hosts(hosts_in_doubt)
-            fix = f"add [{listed}=...] to settle it" if first[0] == "@" else "remove one of them"
+            fix = "remove one of them"
+            if first[0] == "@" and first != second:
+                brackets = ",".join(f"[{each}=...]" for each in split_host_list(listed))
+                fix = f"add {brackets} to settle it"
             table.error(key, f"{first} and {second} give {listed} different values; {fix}")
         return Overridable(default, by_host)
 

@@ -5,6 +5,8 @@ from coreherd_shared.hostnames import MOST_HOSTS, expand_hosts, fold_hosts, spli
 from coreherd_shared.wording import suggest
 
 _DEEPEST_NESTING = 32
+# Bounds the work, for a file that repeats a large range.
+_MOST_MENTIONS = 10 * MOST_HOSTS
 
 
 class HostNames:
@@ -13,6 +15,7 @@ class HostNames:
         self.mentioned: set[str] = set()
         # Set once the cluster-hosts are known, if there are any; other names are then mistakes.
         self.declared: frozenset[str] | None = None
+        self._mentions = 0
         self._table = hostgroups
         self._keys: dict[str, str] = {}
         self._open: list[str] = []
@@ -36,7 +39,10 @@ class HostNames:
     def resolve(self, pattern: str) -> frozenset[str]:
         if pattern.startswith("@"):
             return self._group(pattern[1:].lower())
+        if self._mentions > _MOST_MENTIONS:
+            raise ValueError(f"hosts are named over {_MOST_MENTIONS:,} times; use hostgroups")
         hosts = frozenset(expand_hosts(pattern))
+        self._mentions += len(hosts)
         if self.declared is not None and not hosts <= self.declared:
             raise ValueError(self._undeclared(hosts - self.declared))
         self.mentioned |= hosts

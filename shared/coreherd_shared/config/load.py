@@ -1,6 +1,7 @@
 """Turns a file into a `Config`, or into the list of all its mistakes."""
 
 import os
+import re
 import tomllib
 from functools import partial
 from typing import cast, get_args
@@ -60,14 +61,22 @@ def _read(source: ConfigSource, check_folders: bool) -> tuple[Config | None, Con
     try:
         values = tomllib.loads(source.text)
     except (ValueError, RecursionError) as error:
-        problem = f"{os.path.basename(source.path)}: not valid TOML: {error}"
-        return None, ConfigReport(errors=[problem], warnings=[])
+        return None, ConfigReport(errors=[_syntax_error(source, str(error))], warnings=[])
     findings = Findings(source.text, source.path)
     config = _read_root(Table(values, (), findings), source, check_folders)
     errors, warnings = (
         [text for _, text in sorted(set(found))] for found in (findings.errors, findings.warnings)
     )
     return config, ConfigReport(errors=errors, warnings=warnings)
+
+
+def _syntax_error(source: ConfigSource, message: str) -> str:
+    """Quotes the line, which brings to light what cannot be seen, such as a no-break space."""
+    place = os.path.basename(source.path)
+    if found := re.search(r"\(at line (\d+), column \d+\)$", message):
+        line = source.text.split("\n")[int(found[1]) - 1]
+        return f"{place}:{found[1]}: not valid TOML: {message}: {line[:100]!r}"
+    return f"{place}: not valid TOML: {message}"
 
 
 def _read_root(root: Table, source: ConfigSource, check_folders: bool) -> Config:
@@ -78,6 +87,7 @@ def _read_root(root: Table, source: ConfigSource, check_folders: bool) -> Config
     scheduler.allow_only(["host_order"])
     host_order = scheduler.get("host_order", one_of("host order", get_args(HostOrder)))
     names = HostNames(root.table("hostgroups"))
+    root.table("complexes").forbid_case_twins()
     complexes = {name.lower(): _complex(table) for name, table in root.named_tables("complexes")}
     pes = {name: _pe(table) for name, table in root.named_tables("pes")}
     settings = SettingsReader(names, complexes)
@@ -117,9 +127,11 @@ def _cluster_hosts(root: Table, names: HostNames) -> list[tuple[Table, frozenset
     owners: dict[str, str] = {}
     for name, table in root.named_tables("cluster_hosts"):
         table.allow_only(("hosts", *HOST_SETTINGS))
-        if not table.values.get("hosts"):
-            table.error("hosts", 'is missing or empty; add a line like hosts = ["node[01-04]"]')
+        errors_before = len(root.findings.errors)
         hosts = names.read_list(table, "hosts")
+        # With no hosts it would count as absent, and any host could join.
+        if not hosts and len(root.findings.errors) == errors_before:
+            table.error("hosts", 'is missing or empty; add a line like hosts = ["node[01-04]"]')
         for other in {owners[host] for host in hosts if host in owners}:
             taken = fold_hosts(host for host in hosts if owners.get(host) == other)
             table.error("hosts", f"{taken} is also in {other!r}; a host has one cluster-host")

@@ -108,7 +108,7 @@ class Config(Struct, frozen=True, dict=True):
     def declared_topology(self, host: str) -> Topology | None:
         declared = self.host_settings(host).topology
         # A folder was there when the file was checked, but need not be on every daemon's host.
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(ValueError):
             return load_topology(declared, self.source.path) if declared else None
         return None
 
@@ -163,4 +163,7 @@ def load_topology(declared: str, config_path: str) -> Topology:
     folder = os.path.join(os.path.dirname(config_path), declared)
     if not os.path.isdir(folder):
         raise ValueError(f"{declared!r} is neither a shape such as 2x10x2 nor a folder")
-    return read_topology(folder)
+    try:
+        return read_topology(folder)
+    except OSError as error:
+        raise ValueError(f"cannot read {error.filename}: {error.strerror}") from None

@@ -60,6 +60,8 @@ def _read_queue(
             f"{tag!r} is required but not offered, so no job could run here; add it to tags",
         )
     hosts = names.read_list(table, "hosts") if "hosts" in table.values else None
+    if table.values.get("hosts") == []:
+        table.warn("hosts", "is empty, so no job can run here; leave it out for every host")
     allowed = table.get("pes", strings)
     for pe in allowed or ():
         table.attempt("pes", one_of("PE", pes), pe)
