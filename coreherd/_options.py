@@ -111,7 +111,7 @@ def _sendable(value: object) -> object:
 def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     """Repeatable options add up; for the others, `over` wins."""
     options = {**under, **over}
-    if "env" in under and "env" in over:
+    if isinstance(under.get("env"), dict) and isinstance(over.get("env"), dict):
         options["env"] = under["env"] | over["env"]
     for keyword in ("tags", "complexes"):
         if keyword in under and keyword in over:

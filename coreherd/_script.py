@@ -10,10 +10,13 @@ from coreherd import _options
 from coreherd_shared.errors import InvalidRequestError
 
 _LARGEST_SCRIPT = 4 * 2**20
+_MOST_DIRECTIVE_TEXT = 2**16
 _BOM = b"\xef\xbb\xbf"
 # In any other letter case it must be followed by an option, or it is only a comment.
 _OURS = r"\s*#(?:HERD\b|(?i:herd)(?=\s+-))"
 _OTHERS = r"\s*#(?:SBATCH|PBS|BSUB|\$)\s+-"
+# As in a shell, a comment starts at a # that begins a word, outside quotes.
+_BEFORE_COMMENT = r"""(?:[^'"\\#]|\\.|'[^']*'|"(?:\\.|[^"\\])*+"|(?<=\S)#)*+(?=#)"""
 _SHELLS = ("sh", "bash", "zsh", "ksh", "dash")
 
 
@@ -62,6 +65,8 @@ def _directives(text: str, path: str) -> dict[str, Any]:
     parser = Parser(add_help=False, allow_abbrev=False)
     _options.add_flags(parser)
     header = list(_header(text))
+    if sum(len(line) for line in header if re.match(_OURS, line)) > _MOST_DIRECTIVE_TEXT:
+        raise InvalidRequestError(f"{path}: its #HERD lines are over 64K in all")
     options: dict[str, Any] = {}
     for number, line in enumerate(text.split("\n"), 1):
         if not (ours := re.match(_OURS, line)):
@@ -70,9 +75,11 @@ def _directives(text: str, path: str) -> dict[str, Any]:
             warnings.warn(
                 f"{path}:{number}: #HERD after the first command is ignored", stacklevel=4
             )
-            continue
+            break
+        flags = line[ours.end() :]
+        commented = re.match(_BEFORE_COMMENT, flags)
         try:
-            parsed = parser.parse_args(shlex.split(re.sub(r"\s#\s.*", "", line[ours.end() :])))
+            parsed = parser.parse_args(shlex.split(commented[0] if commented else flags))
             options = _options.merged(options, _options.from_flags(parsed))
         except (ValueError, InvalidRequestError) as error:
             message = f"{path}:{number}: {error}; `coreherd batch --help` lists the options"
@@ -86,8 +93,9 @@ def _directives(text: str, path: str) -> dict[str, Any]:
 
 def refuse_batch_script(command: Sequence[str], directory: str) -> None:
     """`submit` and `run` would ignore its directives, and start it once for each task."""
-    by_shell = len(command) > 1 and os.path.basename(command[0]) in _SHELLS
-    for word in command[1:2] if by_shell else command[:1]:
+    if command and os.path.basename(command[0]) in _SHELLS:
+        command = [word for word in command[1:] if not word.startswith("-")]
+    for word in command[:1]:
         path = os.path.join(directory, word)
         if not (os.path.isfile(path) and os.access(path, os.R_OK)):
             return

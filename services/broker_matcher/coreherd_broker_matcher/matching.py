@@ -54,7 +54,7 @@ def _tag_objections(request: Request, queue: Queue) -> list[str]:
 
 
 def _rule(request: Request, queue: Queue, config: Config) -> Rule:
-    if request.rule:
+    if request.rule and not request.pe:
         return request.rule
     # As in Grid Engine, a job of one task needs no PE.
     pe = request.pe or (queue.default_pe if request.max_tasks > 1 else None)

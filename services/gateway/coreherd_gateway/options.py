@@ -49,6 +49,8 @@ def _choice(choices: Mapping[str, object], value: object) -> object:
 
 def _hosts(value: object) -> tuple[str, ...]:
     patterns = [each.lower() for entry in _texts(value) for each in split_host_list(entry)]
+    if not patterns:
+        raise ValueError("names no host")
     named = 0
     for pattern in patterns:
         named += 1 if pattern.startswith("@") else len(expand_hosts(pattern))
@@ -71,11 +73,18 @@ def _time(value: object) -> int:
     return seconds
 
 
+def _memory(value: object) -> int:
+    # Slurm reads 0 as all of a host's memory; here it would have booked none.
+    if not (size := units.parse_size(value)):
+        raise ValueError("must be above 0; leave it out for the host's default")
+    return size
+
+
 def _variables(value: object) -> dict[str, str]:
     if not isinstance(value, dict):
         raise ValueError("must map names to values")
     for name, text in value.items():
-        if not name or "=" in name or "\0" in f"{name}{text}":
+        if not isinstance(name, str) or not name or "=" in name or "\0" in f"{name}{text}":
             raise ValueError(f"{name!r} cannot be a variable; write NAME=VALUE")
     return {name: str(text) for name, text in value.items()}
 
@@ -100,8 +109,8 @@ PARSERS: dict[str, Callable[[Any], object]] = {
     "exclude": _hosts,
     "tags": lambda value: parse_tags(_texts(value)),
     "queue": _text,
-    "memory": units.parse_size,
-    "memory_per_node": units.parse_size,
+    "memory": _memory,
+    "memory_per_node": _memory,
     "complexes": _complexes,
     "time": _time,
     "array": parse_array,
