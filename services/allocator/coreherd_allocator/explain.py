@@ -20,7 +20,7 @@ _MOST_GROUPS = 12
 
 
 def explain(demand: Demand, match: Match, cluster: Cluster, idle: bool) -> list[str]:
-    """For a request that `fit` refused. On an `idle` cluster, waiting cannot help."""
+    """For a request that `fit` refused: a summary, then details. If `idle`, waiting cannot help."""
     prefix = f"queue {match.queue}: "
     if impossible := contradiction(demand.request, match.rule):
         return [prefix + impossible]
@@ -30,7 +30,10 @@ def explain(demand: Demand, match: Match, cluster: Cluster, idle: bool) -> list[
     reasons = [_summary(demand, queue, cluster, layout, idle)]
     for known, left, tasks in cluster_limits(demand, cluster):
         if tasks < layout.least:
-            reasons.append(f"the cluster has {known.format(left)} {known.name}{free}")
+            asked = int(dict(demand.complexes)[known])
+            needed = known.format(asked * (layout.least if known.consumable == "slot" else 1))
+            has = f"{known.format(left)} {known.name}{free}"
+            reasons.append(f"the cluster has {has}, and the job needs {needed}")
     groups = defaultdict(list)
     for host in cluster.hosts_of(queue):
         if demand.allows(host.name):
@@ -51,14 +54,12 @@ def _summary(demand: Demand, queue: Queue, cluster: Cluster, layout: Layout, idl
     under = f" under {layout.rule}" if layout.most > 1 else ""
     with_room = sum(room(demand, host, queue) >= layout.rule.step for host in hosts)
     if layout.nodes and 0 < with_room < layout.nodes:
-        fix = f"; --nodes {with_room} is the most" if idle else ""
-        return f"the job needs {layout.nodes} hosts, and {with_room} can take part {when}{fix}"
+        return f"the job needs {layout.nodes} hosts, and only {with_room} can take part {when}"
     relaxed = structs.replace(layout, least=(layout.nodes or 1) * layout.rule.step)
     fitting = sum(tasks for _, tasks in fit_layout(demand, queue, cluster, relaxed) or ())
     if not fitting:
         return f"no task fits{under} {when}"
-    fix = f"; -n {fitting} would fit" if not (layout.nodes and layout.per_node) else ""
-    return f"only {fitting} of {layout.least} tasks fit{under} {when}{fix}"
+    return f"only {fitting} of {layout.least} tasks fit{under} {when}"
 
 
 def _describe(demand: Demand, host: Host, queue: Queue, layout: Layout, free: str) -> str:
@@ -91,30 +92,20 @@ def _shortfall(
     demand: Demand, host: Host, queue: Queue, limit: Limit, tasks: int, layout: Layout, free: str
 ) -> str:
     needed = cores = demand.seating.cores_for(tasks)
+    once = False
     for need in needs(demand, host, queue, first=True):
         if need.resource == limit.resource:
             needed = need.each_task * tasks + need.each_core * cores + need.once
-    who = "a task"
-    if tasks > 1:
+            once = bool(need.once)
+    who = "the job" if once else "a task"
+    if tasks > 1 and not once:
         who = (
             f"--tasks-per-node {tasks}"
             if demand.request.tasks_per_node
             else f"the rule {layout.rule}"
         )
     has = _amount(demand, limit.resource, limit.left)
-    fix = "" if free else _fix(demand, limit, tasks)
-    return f"{has}{free}, and {who} needs {_amount(demand, limit.resource, needed, bare=True)}{fix}"
-
-
-def _fix(demand: Demand, limit: Limit, tasks: int) -> str:
-    request, each = demand.request, limit.left // tasks
-    if limit.resource == CORES and each:
-        return f" (--threads {each * demand.seating.smt} would fit)"
-    if limit.resource == MEMORY and request.memory_per_node:
-        return f" (--memory-per-node {format_size(limit.left)} would fit)"
-    if limit.resource == MEMORY and each:
-        return f" (--memory {format_size(each)} would fit)"
-    return ""
+    return f"{has}{free}, and {who} needs {_amount(demand, limit.resource, needed, bare=True)}"
 
 
 def _amount(demand: Demand, resource: str, amount: int, bare: bool = False) -> str:

@@ -83,6 +83,11 @@ def _fit_with_first_host(
     if leader is None:
         return None
     roomiest.remove(leader)
+    if (each := layout.per_node) and leader.tasks < each:
+        # Only one host may get fewer than the others, so it has to be this one.
+        roomiest = [offer for offer in roomiest if offer.tasks >= each]
+        full = (layout.most - 1) // each * each
+        layout = structs.replace(layout, most=min(layout.most, full + leader.tasks))
     return led(spread([leader, *roomiest][: layout.nodes], layout))
 
 

@@ -46,6 +46,8 @@ def contradiction(request: Request, rule: Rule) -> str | None:
     named = f"the rule {rule}"
     if rule.kind == "pe_slots" and (request.nodes or 1) > 1:
         return f"{named} keeps a job on one host; drop --nodes"
+    if rule.kind == "pe_slots" and per_node and per_node < request.min_tasks:
+        return f"{named} keeps a job on one host; drop --tasks-per-node"
     if per_node and rule.kind == "fixed" and per_node != step:
         return f"{named} puts exactly {step} tasks on each host; drop --tasks-per-node"
     if per_node and per_node % step:
@@ -58,7 +60,9 @@ def contradiction(request: Request, rule: Rule) -> str | None:
         if not whole.least <= request.max_tasks or not request.min_tasks <= whole.most:
             bound = "at least" if request.max_tasks < whole.least else "at most"
             count = whole.least if request.max_tasks < whole.least else whole.most
-            return f"under {named}, --nodes {layout.nodes} takes {bound} {count} tasks"
+            each = f" with {layout.per_node} tasks a host" if layout.per_node else ""
+            under = f" under {named}" if step > 1 else ""
+            return f"--nodes {layout.nodes}{each} takes {bound} {count} tasks{under}; change -n"
     asked = f"{request.min_tasks} is not a"
     if request.max_tasks > request.min_tasks:
         asked = f"{request.min_tasks}-{request.max_tasks} holds no"
@@ -135,8 +139,11 @@ def _deal(offers: list[Portion], wanted: int, step: int) -> list[Portion]:
     given = [0] * len(offers)
     open_hosts = list(range(len(offers)))
     while wanted and open_hosts:
+        # Whole rounds in which no host fills up are dealt at once.
+        tightest = min(offers[at].tasks - given[at] for at in open_hosts)
+        portion = max(1, min(tightest, wanted // len(open_hosts)) // step) * step
         for at in open_hosts[: wanted // step]:
-            given[at] += step
-            wanted -= step
+            given[at] += portion
+            wanted -= portion
         open_hosts = [at for at in open_hosts if given[at] < offers[at].tasks]
     return [Portion(offer.host, n) for offer, n in zip(offers, given, strict=True) if n]
