@@ -12,6 +12,7 @@ from coreherd_shared.wording import counted
 _MOST_HOSTS_DRAWN = 8
 _MARKS = {"free": ".", "idle": "-", "held": "x", "reserved": "r"}
 _MEANINGS = {".": "free", "-": "held, left idle", "x": "another job's", "r": "reserved"}
+_CAPTION = "Each column is a core; numbers are ranks."
 _COLOURS = (36, 33, 35, 32, 34, 31)
 _LABEL_WIDTH = len("    thread 0 ")
 
@@ -34,8 +35,9 @@ def draw_plan(plan: Plan, columns: int, colour: bool) -> Iterator[str]:
         yield from _draw_host(host, cells, columns, colour)
     if rest := plan.hosts[_MOST_HOSTS_DRAWN:]:
         yield f"\nand {fold_hosts(host.name for host in rest)}; --json lists every task"
-    legend = (f"{mark} {meaning}" for mark, meaning in _MEANINGS.items() if mark in marks)
-    yield "\n" + "   ".join(["Each column is a core; numbers are ranks.", *legend])
+    legend = [f"{mark} {meaning}" for mark, meaning in _MEANINGS.items() if mark in marks]
+    line = "   ".join([_CAPTION, *legend])
+    yield "\n" + (line if len(line) <= columns else f"{_CAPTION}\n{'   '.join(legend)}".rstrip())
 
 
 def _cells(host: HostInfo, tasks: list[TaskInfo]) -> dict[int, str]:

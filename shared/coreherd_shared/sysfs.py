@@ -1,6 +1,6 @@
 """Reads sockets, NUMA nodes, caches and cores from sysfs."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from pathlib import Path
 
 from coreherd_shared.idsets import bits, parse_idset
@@ -17,7 +17,7 @@ def read_topology(root: str = "/", allowed: Set[int] | None = None) -> Topology:
     numa_of = {
         cpu: int(node.name.removeprefix("node"))
         for node in devices.glob("system/node/node[0-9]*")
-        for cpu in bits(int(_read(node / "cpumap").replace(",", "") or "0", 16))
+        for cpu in _cpus_of_node(node)
     }
     efficiency_cores = parse_idset(_read(devices / "cpu_atom/cpus"))
     sockets: dict[frozenset[int], int] = {}
@@ -28,7 +28,8 @@ def read_topology(root: str = "/", allowed: Set[int] | None = None) -> Topology:
         if cpu in seen:
             continue
         folder = devices / f"system/cpu/cpu{cpu}"
-        siblings = (parse_idset(_read(folder / "topology/thread_siblings_list")) & usable) | {cpu}
+        listed = parse_idset(_read(folder / "topology/thread_siblings_list"))
+        siblings = (listed & usable) - seen | {cpu}
         seen |= siblings
         # Package ids are -1 on POWER and arbitrary on Arm; the list of neighbours is reliable.
         package = parse_idset(_read(folder / "topology/core_siblings_list"))
@@ -44,6 +45,12 @@ def read_topology(root: str = "/", allowed: Set[int] | None = None) -> Topology:
         )
     cores.sort(key=lambda core: (core.socket, core.numa or 0, core.cache, core.id))
     return Topology(tuple(cores))
+
+
+def _cpus_of_node(node: Path) -> Iterable[int]:
+    if mask := _read(node / "cpumap"):
+        return bits(int(mask.replace(",", ""), 16))
+    return parse_idset(_read(node / "cpulist"))
 
 
 def _third_level_cache(cpu_folder: Path) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from coreherd_shared.idsets import mask_of
+from coreherd_shared.idsets import bits, mask_of
 
 _MOST_CPUS = 8192
 
@@ -44,6 +44,15 @@ class Topology(Struct, frozen=True, dict=True):
     def caches(self) -> list[int]:
         """A cache that spans NUMA nodes counts once for each."""
         return self._group(lambda core: (core.socket, core.numa, core.cache))
+
+    @cached_property
+    def domains_of(self) -> list[list[int]]:
+        """For each core: its socket, NUMA node and cache."""
+        found: list[list[int]] = [[] for _ in self.cores]
+        for domain in (*self.sockets, *self.numa_nodes, *self.caches):
+            for index in bits(domain):
+                found[index].append(domain)
+        return found
 
     @cached_property
     def speeds(self) -> list[int]:

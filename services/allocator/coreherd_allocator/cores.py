@@ -69,7 +69,7 @@ def _next_seat(topology: Topology, free: int, ours: int, size: int, wanted: int,
         levels.pop()
 
     def preference(domain: int) -> list[int]:
-        enclosing = [next(outer for outer in level if outer & domain) for level in levels[1:]]
+        enclosing = topology.domains_of[domain.bit_length() - 1][: len(levels) - 1]
         # Fast cores first, whatever else is asked.
         key = [-min(size, (domain & free & speed).bit_count()) for speed in topology.speeds[:-1]]
         for outer in enclosing:
@@ -85,7 +85,7 @@ def _next_seat(topology: Topology, free: int, ours: int, size: int, wanted: int,
 def _take(topology: Topology, available: int, size: int) -> int:
     """`size` cores, fastest first, from as few NUMA nodes and caches as will do."""
     by_room = [
-        sorted((domain & available for domain in level), key=lambda mask: -mask.bit_count())
+        sorted(filter(None, (each & available for each in level)), key=lambda m: -m.bit_count())
         for level in (topology.sockets, topology.numa_nodes, topology.caches)
     ]
     ordered = (
