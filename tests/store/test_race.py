@@ -54,7 +54,7 @@ class Judge(StandInHost):
         assert len(cpus) == len(set(cpus)), f"a core of {self.name} has two jobs"
         assert set(cpus) <= set(range(CORES))
         assert len(ranks) <= self.slots, f"{self.name} is past its slots"
-        assert sum(request.memory for _, request in ranks) <= self.memory
+        assert sum(request.memory for _, request in ranks) <= self.memory, "past its memory"
 
 
 def test_racing_allocators_never_overbook_and_run_each_job_once(rig, start_worker, monkeypatch):
