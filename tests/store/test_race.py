@@ -1,10 +1,14 @@
 """Three allocators with no leases. The hosts, not the ledger, judge whether they overbook."""
 
 import random
+import threading
 from collections import Counter
+
+import pytest
 
 from coreherd_allocator.service import Allocator
 from coreherd_shared.store import allocations, host_side, jobs
+from coreherd_shared.store.mirror import ClusterMirror
 from tests.stand_ins import GIB, StandInHost, tasks
 from tests.support import wait_until
 
@@ -57,15 +61,32 @@ class Judge(StandInHost):
         assert sum(request.memory for _, request in ranks) <= self.memory, "past its memory"
 
 
-def test_racing_allocators_never_overbook_and_run_each_job_once(rig, start_worker, monkeypatch):
-    verdicts, claim = [], allocations.claim
+@pytest.fixture
+def verdicts(monkeypatch):
+    """Of every claim. Rivals mostly want the same job; so that they also often want the same
+    cores, an allocator misses the news that follows every fourth claim, as a slow one would."""
+    seen, lagging = [], set()
+    claim, refresh = allocations.claim, ClusterMirror.refresh
 
     def counted(*arguments):
         verdict, head = claim(*arguments)
-        verdicts.append(verdict)
+        seen.append(verdict)
+        if verdict == "claimed" and head and len(seen) % 4 == 0:
+            lagging.add(threading.get_ident())
         return verdict, head
 
+    def refresh_unless_lagging(mirror):
+        if threading.get_ident() not in lagging:
+            return refresh(mirror)
+        lagging.remove(threading.get_ident())
+        return mirror.cluster
+
     monkeypatch.setattr(allocations, "claim", counted)
+    monkeypatch.setattr(ClusterMirror, "refresh", refresh_unless_lagging)
+    return seen
+
+
+def test_racing_allocators_never_overbook_and_run_each_job_once(rig, verdicts, start_worker):
     chance = random.Random(1)
     rig.configure(SITE)
     requests = {rig.submit(request): request for request in chance.choices(SHAPES, k=JOBS)}
