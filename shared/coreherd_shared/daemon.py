@@ -19,7 +19,10 @@ def hold_stop_signals() -> None:
 
 def start_worker(broker: dramatiq.Broker) -> None:
     # More threads would only share one interpreter; to scale, start more processes.
-    dramatiq.Worker(broker, worker_threads=1).start()
+    worker = dramatiq.Worker(broker, worker_threads=1)
+    # A busy worker leaves the next message to an idle one.
+    worker.queue_prefetch = 1
+    worker.start()
 
 
 def repeat_until_stopped(chore: Callable[[], None], seconds: float) -> None:

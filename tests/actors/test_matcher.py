@@ -61,7 +61,20 @@ def test_an_answer_for_an_old_configuration_is_dropped(rig):
 def test_a_job_cancelled_before_its_match_leaves_nothing(rig):
     rig.cancel(rig.submit())
     assert rig.match()
-    assert rig.store.redis.keys("herd:shape*") + rig.store.redis.keys("herd:pool*") == []
+    redis = rig.store.redis
+    left = redis.keys("herd:shape*") + redis.keys("herd:pool*")
+    assert [key for key in left if redis.ttl(key) < 0] == []
+
+
+def test_a_shape_is_matched_once_for_each_configuration(rig):
+    rig.cancel(rig.start())
+    second = rig.submit()
+    assert rig.take_messages("matcher") == []
+    assert rig.take_messages("allocator") == [("schedule", "main")]
+    rig.cancel(second)
+    rig.configure("[queues.other]\n")
+    rig.submit()
+    assert [actor for actor, _ in rig.take_messages("matcher")] == ["match"]
 
 
 def test_the_sweep_makes_up_for_a_lost_message(rig):

@@ -35,7 +35,8 @@ BLOB = "herd:blob:%s"
 # channel: "JOB" when a job, or any of its members, has ended
 ENDINGS = "herd:endings"
 
-# hash, while a job waits with this request: request, matches, config (matched under), pools
+# hash, expiring once no job waits with this request: request, matches, config (matched under),
+# pools
 SHAPE = "herd:shape:%s"
 # sorted set: its jobs that could take an allocation now, oldest first
 SHAPE_JOBS = "herd:shape:%s:jobs"

@@ -8,9 +8,5 @@ if call('SREM', K.UNMATCHED_SHAPES, args.shape) == 0 then return 1 end
 leave_pools(args.shape)
 call('HSET', K.SHAPE:format(args.shape), 'matches', opaque(args.matches),
   'config', int(args.config), 'pools', table.concat(args.pools, ' '))
-for _, pool in ipairs(args.pools) do
-  call('SADD', K.POOL_SHAPES:format(pool), args.shape)
-  call('SADD', K.POOLS, pool)
-  wake(K.ALLOCATOR_QUEUE, 'schedule', pool)
-end
+join_pools(args.shape)
 return 1

@@ -12,6 +12,30 @@ local function leave_pools(shape)
   end
 end
 
+local function join_pools(shape)
+  for pool in words(call('HGET', K.SHAPE:format(shape), 'pools')) do
+    call('SADD', K.POOL_SHAPES:format(pool), shape)
+    call('SADD', K.POOLS, pool)
+    wake(K.ALLOCATOR_QUEUE, 'schedule', pool)
+  end
+end
+
+-- The matcher's answer is kept for a while after a shape's last job, since another often follows.
+local function list_shape(shape, job)
+  local key = K.SHAPE:format(shape)
+  call('PERSIST', key)
+  if call('HGET', key, 'config') == config_version() then return join_pools(shape) end
+  call('HSET', key, 'request', call('HGET', K.JOB:format(job), 'request'))
+  ask_for_match(shape)
+end
+
+local function unlist_shape(shape)
+  leave_pools(shape)
+  call('EXPIRE', K.SHAPE:format(shape), 600)
+  call('SREM', K.SHAPES, shape)
+  call('SREM', K.UNMATCHED_SHAPES, shape)
+end
+
 -- The shape's oldest job as {id, waiting, allocations, pace}; empty if it has none.
 local function head_of(shape)
   local job = call('ZRANGE', K.SHAPE_JOBS:format(shape), 0, 0)[1]
@@ -29,14 +53,8 @@ local function relist(job)
   local allocations = call('SCARD', K.JOB_ALLOCATIONS:format(job))
   if waiting ~= '0' and (not throttle or allocations < tonumber(throttle)) then
     call('ZADD', listed, job, job)
-    if call('SADD', K.SHAPES, shape) == 1 then
-      call('HSET', K.SHAPE:format(shape), 'request', call('HGET', K.JOB:format(job), 'request'))
-      ask_for_match(shape)
-    end
+    if call('SADD', K.SHAPES, shape) == 1 then list_shape(shape, job) end
   elseif call('ZREM', listed, job) == 1 and call('EXISTS', listed) == 0 then
-    leave_pools(shape)
-    call('DEL', K.SHAPE:format(shape))
-    call('SREM', K.SHAPES, shape)
-    call('SREM', K.UNMATCHED_SHAPES, shape)
+    unlist_shape(shape)
   end
 end
