@@ -40,6 +40,9 @@ class JobOptions(TypedDict, total=False):
     name: str
     key: str
     mail: str
+    mpi: Literal["auto", "openmpi", "pmi", "none"]
+    pin_threads: Literal["auto", "on", "off"]
+    thread_variables: Literal["on", "off"]
 
 
 # Keyword: flags, placeholder, help.
@@ -72,6 +75,9 @@ _FLAGS = {
     "name": ("--name", "TEXT", "shown by `jobs`"),
     "key": ("--key", "TEXT", "the same submission again returns the first job"),
     "mail": ("--mail", "ADDRESS", "send a message when the job ends"),
+    "mpi": ("--mpi", "auto|openmpi|pmi|none", "how tasks are joined into an MPI world"),
+    "pin_threads": ("--pin-threads", "auto|on|off", "a CPU for each OpenMP thread"),
+    "thread_variables": ("--thread-variables", "on|off", "set OMP_NUM_THREADS and the like"),
 }
 _REPEATABLE = ("tags", "complexes", "env")
 

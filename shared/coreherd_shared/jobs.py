@@ -7,9 +7,14 @@ from msgspec import Struct
 
 from coreherd_shared.arrays import Array
 from coreherd_shared.rules import Rule
+from coreherd_shared.topology import Core
 
 EndState = Literal["completed", "failed", "cancelled", "timeout", "lost"]
 Distribution = Literal["balance", "pack", "cyclic"]
+BindLevel = Literal["thread", "core", "numa", "socket", "none"]
+MemoryPolicy = Literal["local", "preferred", "interleave", "none"]
+Wiring = Literal["auto", "openmpi", "pmi", "none"]
+Pinning = Literal["auto", "on", "off"]
 
 EXIT_TIMEOUT = 124
 EXIT_OWN_FAILURE = 125
@@ -26,6 +31,8 @@ class Request(Struct, frozen=True, omit_defaults=True):
     threads: int = 1
     smt: int | None = None
     distribute: Distribution | None = None
+    bind: BindLevel | None = None
+    membind: MemoryPolicy | None = None
     pe: str | None = None
     rule: Rule | None = None
     nodes: int | None = None
@@ -48,6 +55,15 @@ class StreamAddress(Struct, frozen=True):
     token: str
 
 
+class Style(Struct, frozen=True, omit_defaults=True):
+    """How tasks are started, wherever they are placed."""
+
+    mpi: Wiring = "auto"
+    pin_threads: Pinning = "auto"
+    thread_variables: bool = True
+    pty: tuple[int, int] | None = None  # rows and columns of rank 0's terminal
+
+
 class JobSpec(Struct, frozen=True, omit_defaults=True):
     """What to start, and the state of the shell that it was submitted from."""
 
@@ -65,6 +81,7 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     batch: bool = False
     array: Array | None = None
     mail: str | None = None
+    style: Style = Style()
     stream: StreamAddress | None = None
 
 
@@ -82,6 +99,9 @@ class Share(Struct, frozen=True):
     first_rank: int
     size: int  # tasks in the whole job
     cpus: tuple[tuple[int, ...], ...]  # for each local rank, in thread order
+    cores: tuple[Core, ...] = ()  # all that the job holds on the host
+    smt: int = 1
+    memory_limit: int | None = None  # bytes; set only if the job asked for memory
 
 
 class Placement(Struct, frozen=True):

@@ -8,6 +8,10 @@ class TaskInfo(Struct, frozen=True, kw_only=True):
     host: str
     cpus: list[int]
     gpus: list[int]
+    # From `show`, while the task runs: what the kernel allows its threads, and whether that is
+    # other than `cpus`.
+    actual_cpus: list[int] | None = None
+    differs: bool = False
 
 
 class CoreInfo(Struct, frozen=True, kw_only=True):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from coreherd_allocator.cores import Seating, bind
+from coreherd_shared.binding import Seating, bind
 from coreherd_shared.idsets import bits, mask_of
 from coreherd_shared.topology import Core, Topology, parse_shape
 

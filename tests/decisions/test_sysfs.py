@@ -3,7 +3,7 @@ from collections import defaultdict
 import pytest
 
 from coreherd import Client
-from coreherd_allocator.cores import Seating, bind
+from coreherd_shared.binding import Seating, bind
 from coreherd_shared.errors import InvalidRequestError
 from coreherd_shared.sysfs import read_topology
 from coreherd_shared.topology import Core

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
-from coreherd_allocator.cores import bind
 from coreherd_allocator.room import Demand, charges, room
 from coreherd_allocator.spread import Layout, Portion, contradiction, layout_of, spread
+from coreherd_shared.binding import bind
 from coreherd_shared.cluster import Cluster, Host, consumable
 from coreherd_shared.config.complexes import Complex
 from coreherd_shared.config.model import Queue
@@ -101,10 +101,12 @@ def _claim(demand: Demand, match: Match, cluster: Cluster, portions: list[Portio
         host = cluster.hosts[name]
         assert host.topology
         binding = bind(host.topology, host.free, tasks, demand.seating, demand.request.distribute)
-        cores = tuple(host.topology.cores[index].id for index in bits(binding.cores))
+        cores = tuple(host.topology.cores[index] for index in bits(binding.cores))
         taken = tuple(charges(demand, host, queue, not shares, tasks))
-        holds.append(Hold(host.ledger.hello, cores, taken))
-        shares.append(Share(name, rank, size, binding.cpus))
+        holds.append(Hold(host.ledger.hello, tuple(core.id for core in cores), taken))
+        request = demand.request
+        limit = request.memory * tasks if request.memory else request.memory_per_node
+        shares.append(Share(name, rank, size, binding.cpus, cores, demand.seating.smt, limit))
         rank += tasks
     pooled: tuple[Charge, ...] = tuple(
         (

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from coreherd_allocator.cores import Seating
+from coreherd_shared.binding import Seating
 from coreherd_shared.cluster import MEMORY, SLOTS, Host, consumable, queue_slots
 from coreherd_shared.config.complexes import Complex, Value, find_complex
 from coreherd_shared.config.model import Config, Queue

@@ -10,7 +10,7 @@ from coreherd_shared.arrays import parse_array
 from coreherd_shared.config.complexes import split_pairs
 from coreherd_shared.errors import InvalidRequestError
 from coreherd_shared.hostnames import MOST_HOSTS, expand_hosts, split_host_list
-from coreherd_shared.jobs import Distribution, Request
+from coreherd_shared.jobs import Distribution, Pinning, Request, Wiring
 from coreherd_shared.rules import MOST_TASKS, parse_rule
 from coreherd_shared.tags import parse_tags
 from coreherd_shared.wording import suggest
@@ -121,6 +121,9 @@ PARSERS: dict[str, Callable[[Any], object]] = {
     "name": _text,
     "key": _text,
     "mail": _address,
+    "mpi": partial(_choice, {name: name for name in get_args(Wiring)}),
+    "pin_threads": partial(_choice, {name: name for name in get_args(Pinning)}),
+    "thread_variables": partial(_choice, {"on": True, "off": False}),
 }
 _FLAGS = {"tags": "--tag", "complexes": "-l"}
 _RIVALS = [("pe", "allocation_rule"), ("memory", "memory_per_node")]

@@ -4,6 +4,7 @@ import signal
 from collections import deque
 
 from coreherd_node_agent.keeper import shell
+from coreherd_node_agent.keeper.confinement import Confinement, confine
 from coreherd_node_agent.keeper.journal import Entry, JournalWriter
 from coreherd_node_agent.keeper.link import AgentLink
 from coreherd_node_agent.keeper.loop import Loop
@@ -20,11 +21,13 @@ class Duty:
         self._loop = loop
         self._agent = agent
         self._journal = journal
+        self._launch = agent.launch
         self._assignment = agent.launch.assignment
         self._launcher = Launcher(self._assignment, agent.launch.bind)
         self._granted = deque(self._assignment.members)
         self._member: Member | None = None
         self._stopped = False
+        self._confinement = Confinement()
         loop.when_signalled(signal.SIGCHLD, self._reap)
         agent.on_orders = self._obey
 
@@ -41,6 +44,7 @@ class Duty:
             self._run_member(self._granted.popleft())
         self._loop.cancel(expiry)
         self._launcher.clean_up()
+        self._confinement.close()
 
     def stop(self, reason: str) -> None:
         self._stopped = True
@@ -54,11 +58,22 @@ class Duty:
             several = share.size > 1 or spec.array is not None
             reason = "its `coreherd run` went away"
             self.stream = Stream(self._loop, dial(spec.stream), several, lambda: self.stop(reason))
+        self._confinement = confine(self._loop, self._launch, self._end_member)
         shell.become_owner(spec)
+
+    def _end_member(self, outcome: Outcome) -> None:
+        if self._member:
+            self._member.end(outcome)
 
     def _run_member(self, position: int) -> None:
         member = Member(
-            self._loop, self._assignment, position, self._launcher, self.stream, self._note_failure
+            self._loop,
+            self._assignment,
+            position,
+            self._launcher,
+            self.stream,
+            self._confinement,
+            self._note_failure,
         )
         if member.prepare() and self._wait_for_go():
             if self._launcher.tasks:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from msgspec import structs
 
 from coreherd_node_agent.keeper import processes
+from coreherd_node_agent.keeper.confinement import Confinement
 from coreherd_node_agent.keeper.loop import Loop
 from coreherd_node_agent.keeper.shell import StartError
 from coreherd_node_agent.keeper.stdio import Stdio
@@ -32,6 +33,7 @@ class Member:
         position: int,
         launcher: Launcher,
         stream: Stream | None,
+        confinement: Confinement,
         on_failure: Callable[[Outcome], None],
     ) -> None:
         spec = assignment.spec
@@ -41,6 +43,7 @@ class Member:
         self._assignment = assignment
         self._launcher = launcher
         self._stream = stream
+        self._confinement = confinement
         self._on_failure = on_failure
         self._index = spec.array.index_at(position) if spec.array else None
         self._stdio = Stdio(spec, assignment.job, self._index, stream)
@@ -65,17 +68,18 @@ class Member:
         if limit := self._assignment.request.time:
             reason = f"it reached its time limit of {format_duration(limit)}"
             outcome = Outcome("timeout", EXIT_TIMEOUT, reason)
-            self._timer = self._loop.after(limit, lambda: self._end(outcome))
+            self._timer = self._loop.after(limit, lambda: self.end(outcome))
         try:
-            for task, descriptors in zip(self._launcher.tasks, self._descriptors, strict=True):
-                self._ranks[self._launcher.spawn(task, self._index, descriptors)] = task.rank
-                self.processes_left = True
+            with self._confinement.spawning():
+                for task, descriptors in zip(self._launcher.tasks, self._descriptors, strict=True):
+                    self._ranks[self._launcher.spawn(task, self._index, descriptors)] = task.rank
+                    self.processes_left = True
         except StartError as error:
             self._fail_to_start(error)
         self._stdio.close()
 
     def cancel(self, reason: str) -> None:
-        self._end(Outcome("cancelled", EXIT_CANCELLED, reason))
+        self.end(Outcome("cancelled", EXIT_CANCELLED, reason))
 
     def reap(self) -> None:
         exited, self.processes_left = processes.reap()
@@ -85,9 +89,9 @@ class Member:
                 continue
             if self._outcome and self._outcome.state == "cancelled" and code == -signal.SIGKILL:
                 self._outcome = structs.replace(self._outcome, exit_code=128 + signal.SIGKILL)
-            self._end(self._task_failure(rank, code))
+            self.end(self._confinement.breach() or self._task_failure(rank, code))
         if exited and not self._ranks:
-            self._end(Outcome("completed", 0))
+            self.end(Outcome("completed", 0))
 
     def finish(self) -> Outcome | None:
         """Once no process is left. None if it was neither started nor ended."""
@@ -114,9 +118,9 @@ class Member:
         if self._descriptors and not self._stream:
             with contextlib.suppress(OSError):
                 os.write(self._descriptors[0][2], f"coreherd: {outcome.reason}\n".encode())
-        self._end(outcome)
+        self.end(outcome)
 
-    def _end(self, outcome: Outcome) -> None:
+    def end(self, outcome: Outcome) -> None:
         """The first cause stands. Whatever still runs, stray children included, is ended."""
         if self._outcome:
             return
@@ -132,7 +136,7 @@ class Member:
         self._timer = self._loop.after(GRACE_SECONDS, self._kill)
 
     def _kill(self) -> None:
-        processes.send_signal(processes.descendants(), signal.SIGKILL)
+        self._confinement.kill()
         self._timer = self._loop.after(_KILL_AGAIN_SECONDS, self._kill)
 
 

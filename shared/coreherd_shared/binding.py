@@ -9,7 +9,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from coreherd_shared.idsets import bits
-from coreherd_shared.jobs import Distribution
+from coreherd_shared.jobs import Distribution, Request
 from coreherd_shared.topology import Topology
 
 
@@ -40,6 +40,16 @@ class Seating(Struct, frozen=True):
 class Binding(Struct, frozen=True):
     cores: int  # mask of all that the tasks hold
     cpus: tuple[tuple[int, ...], ...]  # for each local rank, in thread order
+
+
+def capacity(topology: Topology, free: int, request: Request, smt: int) -> int:
+    """The most of the request's tasks that `free` holds."""
+    return Seating(request.threads, smt).tasks_in((free & topology.with_threads(smt)).bit_count())
+
+
+def seat_tasks(topology: Topology, free: int, tasks: int, request: Request, smt: int) -> Binding:
+    """`tasks` is at most the `capacity`."""
+    return bind(topology, free, tasks, Seating(request.threads, smt), request.distribute)
 
 
 def bind(
