@@ -1,19 +1,19 @@
-"""The client's side of `run`: copies output from each host, and input to rank 0."""
+"""The client's side of `run`: takes each keeper's connection from the gateway, and copies it."""
 
 import contextlib
-import os
-import select
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from coreherd._console import Console
 from coreherd._gateway import GatewayConnections, result_of
 from coreherd._job import Job
 from coreherd_shared import wire
 from coreherd_shared.errors import ClusterUnavailableError
+from coreherd_shared.pump import Pump
 
 _QUIET_WAIT_MS = 2000
-_BACKGROUND_MS = 250
 
 
 class Attachment:
@@ -21,127 +21,54 @@ class Attachment:
         self,
         gateway: GatewayConnections,
         order: dict[str, object],
-        stdio: Sequence[int | None],
+        console: Console,
         on_wait: Callable[[Job], None] | None,
     ) -> None:
         self._gateway = gateway
-        self._stdio = stdio
+        self._console = console
         self._on_wait = on_wait
-        self._control: wire.Channel | None = gateway.open("run", order=order)
-        self._keepers: dict[int, wire.Channel] = {}
-        self._wants_input: wire.Channel | None = None
+        self._control = gateway.open("run", order=order | {"pty": console.pty})
         self._job: Job | None = None
 
     def run(self) -> Job:
         """Returns once the job has ended, or the gateway and every keeper have gone."""
-        try:
+        with contextlib.closing(self._control), self._console.pump(lambda *_event: None) as pump:
+            pump.readers[self._control.fileno()] = partial(self._read_control, pump)
             try:
-                self._copy()
+                self._copy(pump)
             except KeyboardInterrupt:
                 # Its last words are still copied; a second Ctrl-C leaves at once.
                 if self._job:
                     self._job.cancel()
-                    self._wants_input = self._on_wait = None
-                    self._copy()
+                    self._on_wait = None
+                    self._copy(pump)
                 raise
-        finally:
-            for channel in filter(None, [self._control, *self._keepers.values()]):
-                channel.close()
         if self._job is None:
             raise ClusterUnavailableError("the gateway went away; see `coreherd jobs` for the job")
         return self._job
 
-    def _copy(self) -> None:
-        while self._control or self._keepers:
-            readers: dict[int, Callable[..., None]] = dict.fromkeys(
-                self._keepers, self._read_keeper
-            )
-            if self._control:
-                readers[self._control.fileno()] = self._read_control
-            timeout = _QUIET_WAIT_MS if self._on_wait else None
-            if self._wants_input and (source := self._stdio[0]) is not None:
-                if _in_background(source):
-                    timeout = _BACKGROUND_MS
-                else:
-                    readers[source] = self._read_input
-            events = select.poll()
-            for descriptor in readers:
-                events.register(descriptor, select.POLLIN)
-            ready = events.poll(timeout)
-            if not ready and self._on_wait and self._job:
+    def _copy(self, pump: Pump) -> None:
+        while self._control.fileno() in pump.readers or pump.keepers:
+            stirred = pump.turn(_QUIET_WAIT_MS if self._on_wait else None)
+            if not stirred and self._on_wait and self._job:
                 tell, self._on_wait = self._on_wait, None
                 tell(self._job)
-            for descriptor, _ in ready:
-                readers[descriptor](descriptor)
 
-    def _read_control(self, _descriptor: int) -> None:
-        control = self._control
-        assert control
+    def _read_control(self, pump: Pump, descriptor: int) -> None:
         try:
-            control.fill()
+            self._control.fill()
         except OSError:
-            self._control = None
-        for message in control.buffered():
-            self._hear(control, message)
-        if self._control is None:
-            control.close()
+            del pump.readers[descriptor]
+        for message in self._control.buffered():
+            self._hear(pump, message)
 
-    def _hear(self, control: wire.Channel, message: dict[str, Any]) -> None:
+    def _hear(self, pump: Pump, message: dict[str, Any]) -> None:
         if "job" in message:
             self._job = Job(self._gateway, message["job"])
         elif "stream" in message:
-            keeper = wire.Channel(socket.socket(fileno=control.descriptors.pop(0)))
-            self._keepers[keeper.fileno()] = keeper
+            pump.add(wire.Channel(socket.socket(fileno=self._control.descriptors.pop(0))))
             self._on_wait = None
         else:
             if self._job is None:
                 result_of(message)
-            self._control = None
-
-    def _read_keeper(self, descriptor: int) -> None:
-        keeper = self._keepers[descriptor]
-        try:
-            keeper.fill()
-        except OSError:
-            self._keepers.pop(descriptor).close()
-            if keeper is self._wants_input:
-                self._wants_input = None
-        for target, data in keeper.buffered():
-            if target == 0:
-                self._wants_input = keeper
-                if self._stdio[0] is None:
-                    self._send_input(b"")
-            elif (sink := self._stdio[target]) is not None:
-                _write_all(sink, data)
-
-    def _read_input(self, descriptor: int) -> None:
-        if self._wants_input:
-            try:
-                self._send_input(os.read(descriptor, wire.CHUNK))
-            except BlockingIOError:
-                pass
-            except OSError:
-                self._send_input(b"")
-
-    def _send_input(self, data: bytes) -> None:
-        keeper, self._wants_input = self._wants_input, None
-        if keeper:
-            with contextlib.suppress(OSError):
-                keeper.send(data)
-
-
-def _in_background(descriptor: int) -> bool:
-    """Reading the terminal from there would stop us, and with us the job's output."""
-    try:
-        return os.tcgetpgrp(descriptor) != os.getpgrp()
-    except OSError:
-        return False
-
-
-def _write_all(descriptor: int, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        try:
-            rest = rest[os.write(descriptor, rest) :]
-        except BlockingIOError:
-            select.select([], [descriptor], [])
+            del pump.readers[self._control.fileno()]

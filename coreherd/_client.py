@@ -22,7 +22,10 @@ if TYPE_CHECKING:
         Plan,
         QueueInfo,
         SettingInfo,
+        StepInfo,
     )
+
+Stream = IO[Any] | int | None
 
 
 class Client:
@@ -87,25 +90,63 @@ class Client:
         self,
         command: Sequence[StrPath],
         *,
-        stdin: IO[Any] | int | None = 0,
-        stdout: IO[Any] | int | None = 1,
-        stderr: IO[Any] | int | None = 2,
+        stdin: Stream = 0,
+        stdout: Stream = 1,
+        stderr: Stream = 2,
+        pty: bool = False,
         on_wait: Callable[[Job], None] | None = None,
         **options: Unpack[JobOptions],
     ) -> JobInfo:
         """Submit, copy the streams until the job ends, and cancel it on KeyboardInterrupt.
 
-        A stream is a real file, a descriptor, or None for nothing. `on_wait` is called once if
-        the job has not started within two seconds.
+        A stream is a real file, a descriptor, or None for nothing. With `pty`, rank 0 gets a
+        terminal. `on_wait` is called once if the job has not started within two seconds.
         """
-        from coreherd._attached import Attachment
+        return self._attach(
+            _order.command_order(command, options), (stdin, stdout, stderr), pty, on_wait
+        )
 
-        stdio = [
-            each if each is None or isinstance(each, int) else each.fileno()
-            for each in (stdin, stdout, stderr)
-        ]
+    def shell(
+        self, *, on_wait: Callable[[Job], None] | None = None, **options: Unpack[JobOptions]
+    ) -> JobInfo:
+        """Hold a job while the user types in $SHELL, on its first host."""
+        return self._attach(_order.shell_order(options), (0, 1, 2), True, on_wait)
+
+    def _attach(
+        self,
+        order: dict[str, object],
+        streams: Sequence[Stream],
+        pty: bool,
+        on_wait: Callable[[Job], None] | None,
+    ) -> JobInfo:
+        from coreherd._attached import Attachment
+        from coreherd._console import Console
+
+        return Attachment(self._gateway, order, Console(streams, pty), on_wait).run().wait()
+
+    def step(
+        self,
+        command: Sequence[StrPath],
+        *,
+        job: Job | int | str | None = None,
+        overlap: bool = False,
+        stdin: Stream = 0,
+        stdout: Stream = 1,
+        stderr: Stream = 2,
+        pty: bool = False,
+        **options: Unpack[JobOptions],
+    ) -> StepInfo:
+        """As `run`, but on the resources of the job that this process is in, or of `job`.
+
+        The step has the job's shape unless told otherwise, and waits for CPUs that other steps
+        hold unless it may `overlap` them. In a `job` it always may, and is by default one task.
+        """
+        from coreherd._console import Console
+        from coreherd._step import Step
+
+        access = None if job is None else self._gateway.call("access", job=str(job))
         order = _order.command_order(command, options)
-        return Attachment(self._gateway, order, stdio, on_wait).run().wait()
+        return Step(order, access, overlap, Console((stdin, stdout, stderr), pty)).run()
 
     def plan(self, *, config: StrPath | None = None, **options: Unpack[JobOptions]) -> Plan:
         """Where a job would go now; with `config`, on that file's idle hosts, with no cluster."""

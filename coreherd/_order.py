@@ -1,13 +1,11 @@
 """Puts together what the gateway needs to make a job."""
 
 import os
-import resource
 from collections.abc import Mapping, Sequence
 
 from coreherd import _options, _script
 from coreherd_shared.errors import InvalidRequestError
-
-_LIMITS = ("AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "STACK")
+from coreherd_shared.own_shell import describe_shell
 
 
 def command_order(
@@ -28,29 +26,15 @@ def script_order(
     return _order([os.fspath(path), *map(str, arguments)], given, script)
 
 
+def shell_order(options: Mapping[str, object]) -> dict[str, object]:
+    return _order([os.environ.get("SHELL") or "/bin/sh"], _options.sendable(options), b"")
+
+
 def _order(command: list[str], options: object, script: bytes | None) -> dict[str, object]:
     return {
         "command": command,
         "options": options,
         "script": script,
-        "shell": _this_shell(),
+        "shell": describe_shell(),
         "retry_key": os.urandom(16).hex(),
-    }
-
-
-def _this_shell() -> dict[str, object]:
-    try:
-        directory = os.getcwd()
-    except FileNotFoundError:
-        raise InvalidRequestError("the present folder has been deleted; cd to another") from None
-    # os.umask can read it only by changing it, which other threads would see.
-    with open("/proc/self/status", "rb") as status:
-        umask = next(int(line.split()[1], 8) for line in status if line.startswith(b"Umask:"))
-    names = (f"RLIMIT_{name}" for name in _LIMITS)
-    return {
-        "directory": directory,
-        "environment": dict(os.environ),
-        "umask": umask,
-        "niceness": os.nice(0),
-        "limits": [(name, *resource.getrlimit(getattr(resource, name))) for name in names],
     }

@@ -5,7 +5,7 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 
-from coreherd import Client, JobInfo, UnknownJobError
+from coreherd import Client, JobInfo, TaskInfo, UnknownJobError
 from coreherd._cli.main import tell
 from coreherd._cli.output import add_json_flag, print_json, print_table
 from coreherd_shared.idsets import format_idset
@@ -80,8 +80,16 @@ def show(parser: ArgumentParser, arguments: list[str]) -> None:
     print_table(row for row in rows if row[1] is not None)
     if job.tasks:
         print()
-        tasks = ((task.rank, task.host, format_idset(task.cpus)) for task in job.tasks)
-        print_table([("RANK", "HOST", "CPUS"), *tasks])
+        _print_tasks(job.tasks)
+
+
+def _print_tasks(tasks: list[TaskInfo]) -> None:
+    rows: list[list[object]] = [["RANK", "HOST", "CPUS", "KERNEL SAYS", ""]]
+    for task in tasks:
+        actual = format_idset(task.actual_cpus) if task.actual_cpus else None
+        note = "differs from the plan" if task.differs else ""
+        rows.append([task.rank, task.host, format_idset(task.cpus), actual, note])
+    print_table(rows if any(task.actual_cpus for task in tasks) else (row[:3] for row in rows))
 
 
 def why(parser: ArgumentParser, arguments: list[str]) -> None:

@@ -1,10 +1,12 @@
-"""run, submit and batch."""
+"""run, submit, batch and shell."""
 
 import argparse
+import os
 from argparse import ArgumentParser
 
 from coreherd import Client, Job, _options
 from coreherd._cli.main import tell
+from coreherd_shared.keeper_calls import KEEPER
 
 
 def _parse(parser: ArgumentParser, arguments: list[str], what: str) -> argparse.Namespace:
@@ -41,11 +43,34 @@ def batch(parser: ArgumentParser, arguments: list[str]) -> None:
 def run(parser: ArgumentParser, arguments: list[str]) -> int:
     from coreherd._cli.jobs import report_end
 
-    parser.add_argument("--local", action="store_true", help="use a throwaway cluster")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--local", action="store_true", help="use a throwaway cluster")
+    where.add_argument("--job", metavar="ID", help="run inside this running job of yours")
+    parser.add_argument("--pty", action="store_true", help="give rank 0 a terminal")
+    parser.add_argument(
+        "--overlap", action="store_true", help="in a job: share CPUs with its other steps"
+    )
     parsed = _parse(parser, arguments, "-- COMMAND")
-    options = _options.from_flags(parsed)
+    options = _options.from_flags(parsed) | {"pty": parsed.pty}
+    if parsed.job or (KEEPER in os.environ and not parsed.local):
+        with Client() as herd:
+            step = herd.step(parsed.command, job=parsed.job, overlap=parsed.overlap, **options)
+        if step.reasons:
+            tell(f"the step ended as {step.state}: {step.reasons[0]}")
+        return step.exit_code or 0
+    if parsed.overlap:
+        parser.error("--overlap is for steps inside a job")
     with Client.local() if parsed.local else Client() as herd:
         return report_end(herd.run(parsed.command, on_wait=_tell_why, **options))
+
+
+def shell(parser: ArgumentParser, arguments: list[str]) -> int:
+    from coreherd._cli.jobs import report_end
+
+    _options.add_flags(parser)
+    options = _options.from_flags(parser.parse_args(arguments))
+    with Client() as herd:
+        return report_end(herd.shell(on_wait=_tell_why, **options))
 
 
 def _tell_why(job: Job) -> None:

@@ -1,10 +1,12 @@
 """What a job asks for, what it runs, where it is placed and how it ends."""
 
 import signal
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
 
+from coreherd_shared.affinity import Affinity
 from coreherd_shared.arrays import Array
 from coreherd_shared.rules import Rule
 from coreherd_shared.topology import Core
@@ -33,6 +35,9 @@ class Request(Struct, frozen=True, omit_defaults=True):
     distribute: Distribution | None = None
     bind: BindLevel | None = None
     membind: MemoryPolicy | None = None
+    affinity: Affinity | None = None
+    cpu_map: tuple[tuple[int, ...], ...] = ()  # for each local rank, in thread order
+    exclusive: bool = False
     pe: str | None = None
     rule: Rule | None = None
     nodes: int | None = None
@@ -45,6 +50,10 @@ class Request(Struct, frozen=True, omit_defaults=True):
     memory_per_node: int | None = None
     complexes: tuple[tuple[str, str], ...] = ()  # as text: the configuration knows their types
     time: int | None = None
+
+    def threads_on(self, mask: tuple[int, ...]) -> int:
+        """The threads of the task with this mask. Whole sockets and nodes differ by host."""
+        return len(mask) if self.affinity and self.affinity.fills else self.threads
 
 
 class StreamAddress(Struct, frozen=True):
@@ -77,12 +86,23 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     limits: tuple[tuple[str, int, int], ...] = ()  # RLIMIT name, soft, hard
     output: str | None = None  # None: to `stream`
     error: str | None = None  # None: wherever the output goes
+    append: bool = False
     input: bytes = b""
     batch: bool = False
     array: Array | None = None
     mail: str | None = None
     style: Style = Style()
     stream: StreamAddress | None = None
+
+
+class Submission(Struct, frozen=True):
+    request: Request
+    spec: JobSpec
+    environment: Mapping[str, str]
+    script: bytes
+    key: str
+    key_is_users: bool
+    fingerprint: str  # equal for submissions that count as the same
 
 
 class Match(Struct, frozen=True):

@@ -6,10 +6,13 @@ import threading
 import time
 from functools import cache
 
+from msgspec import structs
+
 from coreherd_gateway import planning
 from coreherd_gateway.endings import Endings
 from coreherd_gateway.job_views import job_info
 from coreherd_gateway.live_cluster import LiveCluster
+from coreherd_gateway.sightings import with_sightings
 from coreherd_gateway.streams import Streams
 from coreherd_gateway.submission import Caller, JobOrder, build_submission
 from coreherd_shared import wire
@@ -17,6 +20,7 @@ from coreherd_shared.errors import InvalidRequestError, JobRefusedError, Unknown
 from coreherd_shared.jobids import parse_job_id
 from coreherd_shared.jobs import Request, StreamAddress
 from coreherd_shared.logs import log
+from coreherd_shared.steps import Access
 from coreherd_shared.store import jobs
 from coreherd_shared.store.connection import Store
 from coreherd_shared.views import JobInfo
@@ -67,7 +71,19 @@ class JobCalls:
                 raise
 
     def show(self, job: str) -> JobInfo:
-        return job_info(*self._read(job), self._why_waiting, brief=False)
+        record, index = self._read(job)
+        info = job_info(record, index, self._why_waiting, brief=False)
+        live = _running_allocation(record, index)
+        return structs.replace(info, tasks=with_sightings(info.tasks, live)) if live else info
+
+    def access(self, job: str) -> Access:
+        """Where to start a step in a running job."""
+        record, index = self._read(job)
+        if record.spec.array and index is None:
+            raise InvalidRequestError(f"job {job} is an array; name a member, as {job}.INDEX")
+        if not (live := _running_allocation(record, index)) or not live.addresses[0]:
+            raise InvalidRequestError(f"job {job} is not running")
+        return Access(live.addresses[0], live.token)
 
     def list_jobs(self, include_ended: bool, limit: int) -> list[JobInfo]:
         if not 0 < limit <= _MOST_LISTED:
@@ -139,3 +155,11 @@ class JobCalls:
     def _why_waiting(self, request: Request) -> list[str]:
         with self._live.current() as cluster:
             return planning.waiting_reasons(request, cluster)
+
+
+def _running_allocation(record: jobs.JobRecord, index: int | None) -> jobs.LiveAllocation | None:
+    array = record.spec.array
+    position = array.position_of(index) if array and index is not None else 0
+    if array and index is None:
+        return None
+    return next((each for each in record.allocations if each.running == position), None)

@@ -8,11 +8,9 @@ from msgspec import Struct, structs
 from coreherd_gateway.options import parse_options, request_from
 from coreherd_shared.codec import digest, pack
 from coreherd_shared.errors import InvalidRequestError
-from coreherd_shared.jobs import JobSpec, StreamAddress
-from coreherd_shared.store.jobs import Submission
+from coreherd_shared.jobs import JobSpec, StreamAddress, Style, Submission
 
-# A job submitted from inside another must not take that one's index for its own.
-_OUTER_JOBS_VARIABLES = {"COREHERD_INDEX"}
+_STYLE = ("mpi", "pin_threads", "thread_variables")
 
 
 class Caller(Struct, frozen=True):
@@ -35,7 +33,8 @@ class JobOrder(Struct, frozen=True):
     options: dict[str, object]
     shell: Shell
     retry_key: str
-    script: bytes | None = None
+    script: bytes | None = None  # empty to run the command itself once, as a script is
+    pty: tuple[int, int] | None = None
 
 
 def build_submission(order: JobOrder, caller: Caller, stream: StreamAddress | None) -> Submission:
@@ -46,6 +45,14 @@ def build_submission(order: JobOrder, caller: Caller, stream: StreamAddress | No
         raise InvalidRequestError("no command was given; put it after --")
     if any("\0" in word for word in order.command):
         raise InvalidRequestError("the command holds a NUL character")
+    if order.pty and not options.keys().isdisjoint(("array", "output", "error")):
+        raise InvalidRequestError("a terminal cannot be had with --array, --output or --error")
+    launcher = os.path.basename(order.command[0]).split(".")[0]
+    if launcher in ("mpirun", "mpiexec") and request.max_tasks > 1 and order.script is None:
+        raise InvalidRequestError(
+            f"this would start {launcher} once for each task; leave it out, since the tasks form "
+            "an MPI world by themselves, or call it from a `batch` script"
+        )
     directory = os.path.join(shell.directory, options.get("chdir", "")).rstrip("/") or "/"
     default_output = "coreherd-{job}.{index}.out" if "array" in options else "coreherd-{job}.out"
     # All that makes two submissions the same one; shells differ in much else from call to call.
@@ -60,9 +67,10 @@ def build_submission(order: JobOrder, caller: Caller, stream: StreamAddress | No
         batch=order.script is not None,
         array=options.get("array"),
         mail=options.get("mail"),
+        style=Style(pty=order.pty, **{key: options[key] for key in _STYLE if key in options}),
     )
     variables = options.get("env", {})
-    environment = {k: v for k, v in shell.environment.items() if k not in _OUTER_JOBS_VARIABLES}
+    environment = dict(shell.environment)
     if "chdir" in options or "PWD" in environment:
         environment["PWD"] = os.path.normpath(directory)
     limits = tuple(limit for limit in shell.limits if hasattr(resource, limit[0]))

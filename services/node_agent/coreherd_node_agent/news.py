@@ -47,6 +47,7 @@ class News:
         return Progress(
             assignment=self._assignment.id,
             job=self._assignment.job,
+            address=next((entry.address for entry in entries if entry.address), None),
             prepared=any(entry.prepared for entry in entries),
             running=self._running,
             failure=next((entry.failure for entry in entries if entry.failure), None),

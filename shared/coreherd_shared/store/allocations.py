@@ -22,6 +22,7 @@ def claim(
     verdict, head = store.run(
         "claim",
         allocation=secrets.token_hex(8),
+        token=secrets.token_hex(16),
         job=str(job),
         shape=shape.id,
         config=shape.config,
@@ -77,6 +78,7 @@ def _apply_progress(store: Store, host: str, stored: bytes, report: Progress) ->
         host=host,
         report=stored,
         allocation=report.assignment,
+        address=report.address,
         prepared=report.prepared,
         running=None if report.running is None else str(report.running),
         failure=report.failure and _for_lua(report.failure),

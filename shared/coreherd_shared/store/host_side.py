@@ -2,7 +2,7 @@
 
 from coreherd_shared.assignments import Assignment, Goodbye, Hello, Orders, Progress
 from coreherd_shared.codec import pack, unpack
-from coreherd_shared.jobs import JobSpec, Request, Share
+from coreherd_shared.jobs import JobSpec, Placement, Request, Share
 from coreherd_shared.store import keys
 from coreherd_shared.store.connection import Store
 
@@ -46,8 +46,11 @@ def read_assignment(store: Store, host: str, assignment: str) -> Assignment | No
         share=unpack(found[b"share"], Share),
         members=tuple(sorted(map(int, found[b"members"].split()))),
         incarnation=found[b"incarnation"].decode(),
+        token=found.get(b"token", b"").decode(),
+        placement=unpack(found[b"placement"], Placement) if b"placement" in found else None,
         orders=Orders(
             go=b"go" in found,
+            addresses=tuple(found.get(b"go", b"").decode().split()),
             stop=found[b"stop"].decode() if b"stop" in found else None,
             cancelled=tuple(sorted(map(int, cancelled))),
         ),

@@ -1,12 +1,11 @@
 """Submitting, reading and cancelling jobs."""
 
-from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
 
 from coreherd_shared.codec import digest, pack, unpack
-from coreherd_shared.jobs import EXIT_CANCELLED, JobSpec, Outcome, Placement, Request
+from coreherd_shared.jobs import EXIT_CANCELLED, JobSpec, Outcome, Placement, Request, Submission
 from coreherd_shared.store import keys
 from coreherd_shared.store.connection import Store, fields
 
@@ -14,16 +13,6 @@ from coreherd_shared.store.connection import Store, fields
 _RETRY_KEY_SECONDS = 3600
 
 Receipt = Literal["new", "repeated", "conflict"]
-
-
-class Submission(Struct, frozen=True):
-    request: Request
-    spec: JobSpec
-    environment: Mapping[str, str]
-    script: bytes
-    key: str
-    key_is_users: bool
-    fingerprint: str  # equal for submissions that count as the same
 
 
 class Result(Struct, frozen=True):
@@ -35,6 +24,8 @@ class LiveAllocation(Struct, frozen=True):
     hosts: list[str]
     running: int | None
     holds_member: bool
+    token: str
+    addresses: list[str]  # of each host's keeper; empty text until it has reported
 
 
 class JobRecord(Struct, frozen=True):
@@ -133,13 +124,18 @@ def read_job(store: Store, job: int, position: int | None = None) -> JobRecord |
         deciding_position=int(found[b"position"]) if found.get(b"position") else None,
         cancel=unpack(cancelled, Outcome) if cancelled else None,
         events=[_event(event) for event in events],
-        allocations=[
-            LiveAllocation(hosts.decode().split(), int(running) if running else None, bool(holds))
-            for hosts, running, holds in live
-        ],
+        allocations=[_live(*allocation) for allocation in live],
         result=_result(result) if result else None,
         placement=unpack(placement, Placement) if placement else None,
     )
+
+
+def _live(
+    hosts: bytes, running: bytes, holds: int, token: bytes, addresses: list[bytes]
+) -> LiveAllocation:
+    position = int(running) if running else None
+    decoded = [address.decode() for address in addresses]
+    return LiveAllocation(hosts.decode().split(), position, bool(holds), token.decode(), decoded)
 
 
 def _text(position: int | None) -> str | None:

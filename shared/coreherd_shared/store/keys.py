@@ -51,7 +51,8 @@ POOL_SHAPES = "herd:pool:%s:shapes"
 POOL_LEASE = "herd:pool:%s:lease"
 
 # hash: job, hosts, claim (JSON, for the release), host:NAME (assigned, prepared, ended or
-# done), unprepared, undone, go (when), stop, running, and across hosts: end_state, outcome
+# done), address:NAME (of its keeper), token, unprepared, undone, go (when), stop, running, and
+# across hosts: end_state, outcome
 ALLOCATION = "herd:allocation:%s"
 # set: granted positions that have neither ended nor been returned
 ALLOCATION_MEMBERS = "herd:allocation:%s:members"
@@ -70,8 +71,8 @@ ALIVE = "herd:host:%s:alive"
 REPORTS = "herd:host:%s:reports"
 # set: ids of the host's assignments
 ASSIGNED = "herd:host:%s:assigned"
-# hash: job, spec, request, environment, script, share, members, incarnation, and the orders:
-# go, stop, cancel:POSITION
+# hash: job, spec, request, environment, script, share, members, incarnation, token, placement (on
+# the first host), and the orders: go (keepers' addresses), stop, cancel:POSITION
 ASSIGNMENT = "herd:host:%s:assignment:%s"
 # streams: the host's queue, and what was set aside from it
 HOST_STREAM = "herd:host:%s:messages"

@@ -4,16 +4,27 @@ import contextlib
 import signal
 from collections.abc import Callable, Iterator
 
-from coreherd_node_agent.keeper import processes
+from coreherd_node_agent.keeper import breaches, processes
+from coreherd_node_agent.keeper.cgroup_tree import CgroupTree
+from coreherd_node_agent.keeper.job_cgroup import JobCgroup
 from coreherd_node_agent.keeper.link import Launch
 from coreherd_node_agent.keeper.loop import Loop
+from coreherd_node_agent.keeper.memory_watch import MemoryWatch
+from coreherd_node_agent.keeper.shell import StartError
 from coreherd_shared.jobs import Outcome
+
+_tree: CgroupTree | None = None
 
 
 class Confinement:
+    """By itself it enforces nothing, and knows the job's processes as the keeper's descendants."""
+
     @contextlib.contextmanager
     def spawning(self) -> Iterator[None]:
-        """Processes spawned inside are confined. Raises StartError if they cannot be."""
+        """Processes spawned inside are confined. Raises StartError if they cannot be.
+
+        A cgroup's memory limit is lifted meanwhile, so wait for nothing inside.
+        """
         yield
 
     def breach(self) -> Outcome | None:
@@ -28,6 +39,80 @@ class Confinement:
         """Once no process is left. The keeper may then take another assignment."""
 
 
+class _Watched(Confinement):
+    def __init__(
+        self, loop: Loop, host: str, limit: int, on_breach: Callable[[Outcome], None]
+    ) -> None:
+        def end(used: int) -> None:
+            on_breach(breaches.out_of_memory(host, used, limit))
+            self.kill()  # given a grace period, it would go on growing
+
+        self._watch = MemoryWatch(loop, limit, end)
+
+    @contextlib.contextmanager
+    def spawning(self) -> Iterator[None]:
+        self._watch.start()
+        yield
+
+    def close(self) -> None:
+        self._watch.stop()
+
+
+class _InCgroup(Confinement):
+    def __init__(
+        self, loop: Loop, tree: CgroupTree, launch: Launch, on_breach: Callable[[Outcome], None]
+    ) -> None:
+        def end(outcome: Outcome) -> None:
+            on_breach(outcome)
+            self.kill()
+
+        self._group = JobCgroup(loop, tree, launch, end)
+        try:
+            _before_start(self._group.create)
+        except StartError:
+            self.close()
+            raise
+
+    @contextlib.contextmanager
+    def spawning(self) -> Iterator[None]:
+        try:
+            _before_start(self._group.before_spawn)
+            yield
+        finally:
+            _before_start(self._group.after_spawn)
+
+    def breach(self) -> Outcome | None:
+        with contextlib.suppress(OSError):
+            return self._group.breach()
+        return None
+
+    def kill(self) -> None:
+        with contextlib.suppress(OSError):
+            self._group.kill()
+        super().kill()  # for kernels without cgroup.kill, and processes that have moved out
+
+    def close(self) -> None:
+        self._group.remove()
+
+
+def _before_start(step: Callable[[], None]) -> None:
+    try:
+        step()
+    except OSError as error:
+        raise StartError(f"cannot set up its cgroup: {error}") from None
+
+
+def use_cgroups(tree: CgroupTree | None) -> None:
+    """Called in the shepherd, for all the keepers that it forks."""
+    global _tree
+    _tree = tree
+
+
 def confine(loop: Loop, launch: Launch, on_breach: Callable[[Outcome], None]) -> Confinement:
     """`on_breach` ends the member that runs. Raises StartError."""
+    share = launch.assignment.share
+    if _tree:
+        return _InCgroup(loop, _tree, launch, on_breach)
+    if share.memory_limit:
+        return _Watched(loop, share.host, share.memory_limit, on_breach)
     return Confinement()

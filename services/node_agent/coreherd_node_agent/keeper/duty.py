@@ -2,36 +2,48 @@
 
 import signal
 from collections import deque
+from functools import cache
 
 from coreherd_node_agent.keeper import shell
-from coreherd_node_agent.keeper.confinement import Confinement, confine
+from coreherd_node_agent.keeper.confinement import confine
+from coreherd_node_agent.keeper.group import start_failure
 from coreherd_node_agent.keeper.journal import Entry, JournalWriter
 from coreherd_node_agent.keeper.link import AgentLink
 from coreherd_node_agent.keeper.loop import Loop
-from coreherd_node_agent.keeper.member import Member, start_failure
+from coreherd_node_agent.keeper.member import Member
+from coreherd_node_agent.keeper.premises import Premises
 from coreherd_node_agent.keeper.stream import Stream, dial
-from coreherd_node_agent.keeper.tasks import Launcher
+from coreherd_node_agent.keeper.switchboard import Switchboard
+from coreherd_node_agent.keeper.tasks import plan_program
 from coreherd_shared.jobs import GRANT_SECONDS, Outcome
 
 
 class Duty:
-    def __init__(self, loop: Loop, agent: AgentLink, journal: JournalWriter) -> None:
+    def __init__(
+        self, loop: Loop, agent: AgentLink, journal: JournalWriter, switchboard: Switchboard
+    ) -> None:
         assert agent.launch
         self.stream: Stream | None = None
         self._loop = loop
         self._agent = agent
         self._journal = journal
+        self._switchboard = switchboard
         self._launch = agent.launch
-        self._assignment = agent.launch.assignment
-        self._launcher = Launcher(self._assignment, agent.launch.bind)
-        self._granted = deque(self._assignment.members)
+        self._assignment = assignment = agent.launch.assignment
+        self._premises = premises = Premises(loop, agent.launch, switchboard.address)
+        # Worked out once, since an array runs the same tasks again and again.
+        self._plan = cache(
+            lambda: plan_program(assignment, premises.scratch, premises.address, premises.binds)
+        )
+        self._granted = deque(assignment.members)
         self._member: Member | None = None
         self._stopped = False
-        self._confinement = Confinement()
         loop.when_signalled(signal.SIGCHLD, self._reap)
         agent.on_orders = self._obey
+        switchboard.token = assignment.token
 
     def run(self) -> None:
+        self._journal.write(Entry(address=self._switchboard.address))
         self._obey()
         expiry = self._loop.after(GRANT_SECONDS, self._return_granted)
         try:
@@ -43,44 +55,40 @@ class Duty:
         while self._granted:
             self._run_member(self._granted.popleft())
         self._loop.cancel(expiry)
-        self._launcher.clean_up()
-        self._confinement.close()
+        self._switchboard.token = ""
+        self._premises.scratch.remove()
+        self._premises.confinement.close()
 
     def stop(self, reason: str) -> None:
         self._stopped = True
         self._return_granted()
         if self._member:
-            self._member.cancel(reason)
+            self._member.tasks.cancel(reason)
 
     def _set_up(self) -> None:
         spec, share = self._assignment.spec, self._assignment.share
         if spec.stream:
-            several = share.size > 1 or spec.array is not None
-            reason = "its `coreherd run` went away"
-            self.stream = Stream(self._loop, dial(spec.stream), several, lambda: self.stop(reason))
-        self._confinement = confine(self._loop, self._launch, self._end_member)
+            several = (share.size > 1 and not spec.batch) or spec.array is not None
+            self.stream = Stream(self._loop, dial(self._loop, spec.stream), several, self.stop)
+        self._premises.confinement = confine(self._loop, self._launch, self._end_member)
         shell.become_owner(spec)
 
     def _end_member(self, outcome: Outcome) -> None:
         if self._member:
-            self._member.end(outcome)
+            self._member.tasks.end(outcome)
 
     def _run_member(self, position: int) -> None:
-        member = Member(
-            self._loop,
-            self._assignment,
-            position,
-            self._launcher,
-            self.stream,
-            self._confinement,
-            self._note_failure,
-        )
-        if member.prepare() and self._wait_for_go():
-            if self._launcher.tasks:
-                self._run_tasks(member)
-            else:  # the script is on another host; this one only holds its cores
-                self._loop.run_until(lambda: self._stopped)
-        outcome = member.finish()
+        member = Member(self._premises, position, self.stream, self._note_failure)
+        if member.tasks.prepare(self._plan) and self._wait_for_go():
+            self._journal.write(Entry(started=position))
+            self._member = member
+            member.start()
+            self._switchboard.open(member.answer)
+            self._agent.tell_soon()
+            self._loop.run_until(member.settle)
+            self._member = None
+        outcome = member.tasks.finish()
+        self._switchboard.hang_up()
         self._journal.write(
             Entry(ended=(position, outcome)) if outcome else Entry(returned=(position,))
         )
@@ -90,15 +98,8 @@ class Duty:
             self._journal.write(Entry(prepared=True))
             self._agent.tell_now()
             self._loop.run_until(lambda: self._agent.orders.go or self._stopped)
+        self._premises.addresses = self._agent.orders.addresses or self._premises.addresses
         return not self._stopped
-
-    def _run_tasks(self, member: Member) -> None:
-        self._journal.write(Entry(started=member.position))
-        self._member = member
-        member.start()
-        self._agent.tell_soon()
-        self._loop.run_until(lambda: not member.processes_left)
-        self._member = None
 
     def _reap(self) -> None:
         if self._member:
@@ -106,15 +107,16 @@ class Duty:
 
     def _note_failure(self, outcome: Outcome) -> None:
         """Other hosts should not wait out our grace period to hear of it."""
-        self._journal.write(Entry(failure=outcome))
-        self._agent.tell_now()
+        if self._assignment.share.size > len(self._assignment.share.cpus):
+            self._journal.write(Entry(failure=outcome))
+            self._agent.tell_now()
 
     def _obey(self) -> None:
         orders = self._agent.orders
         if orders.stop is not None:
             self.stop(orders.stop)
         if self._member and self._member.position in orders.cancelled:
-            self._member.cancel("cancelled by its owner")
+            self._member.tasks.cancel("cancelled by its owner")
         if not set(orders.cancelled).isdisjoint(self._granted):
             self._return_granted()
 

@@ -20,6 +20,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     """One thing that happened."""
 
     version: int | None = None  # the first entry
+    address: str | None = None  # where the keeper takes calls
     prepared: bool = False
     started: int | None = None  # written before the member's first task is spawned
     failure: Outcome | None = None

@@ -9,11 +9,13 @@ import signal
 import socket
 import traceback
 
-from coreherd_node_agent.keeper import processes
+from coreherd_node_agent import binding
+from coreherd_node_agent.keeper import processes, shell
 from coreherd_node_agent.keeper.duty import Duty
 from coreherd_node_agent.keeper.journal import Entry, JournalWriter
 from coreherd_node_agent.keeper.link import AgentLink
 from coreherd_node_agent.keeper.loop import Loop
+from coreherd_node_agent.keeper.switchboard import Switchboard
 
 
 class Keeper:
@@ -22,9 +24,9 @@ class Keeper:
     def __init__(self, connection: socket.socket) -> None:
         os.setsid()
         processes.adopt_orphans()
-        nothing = os.open(os.devnull, os.O_RDWR)
         for standard in (0, 1, 2):
-            os.dup2(nothing, standard)
+            os.dup2(shell.nothing(), standard)
+        shell.pmi_descriptor()
         self._all_cpus = os.sched_getaffinity(0)
         self._duty: Duty | None = None
         self._retiring = False
@@ -32,6 +34,7 @@ class Keeper:
         self._loop.when_signalled(signal.SIGTERM, self._shut_down)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         self._agent = AgentLink(self._loop, connection)
+        self._switchboard = Switchboard(self._loop)
 
     def run(self) -> None:
         agent = self._agent
@@ -47,7 +50,7 @@ class Keeper:
                 raise
 
     def _do_duty(self, journal: JournalWriter) -> None:
-        duty = self._duty = Duty(self._loop, self._agent, journal)
+        duty = self._duty = Duty(self._loop, self._agent, journal, self._switchboard)
         duty.run()
         self._duty = None
         # A job's CPU limit is ours too, and would in the end be reached under some later job.
@@ -57,10 +60,11 @@ class Keeper:
         self._agent.finish_launch()
         os.chdir("/")
         os.sched_setaffinity(0, self._all_cpus)
+        binding.bind_memory("none", (), required=False)
         # The cores are free now, however long the reader takes over the last of the output.
         if duty.stream:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            duty.stream.close()
+            duty.stream.peer.finish_now()
 
     def _shut_down(self) -> None:
         self._retiring = True

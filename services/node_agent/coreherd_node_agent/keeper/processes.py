@@ -4,12 +4,14 @@ import contextlib
 import ctypes
 import os
 import signal
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import psutil
 
 # In each task's environment, for the day that its keeper and its shepherd are both gone.
 MARKER = "COREHERD_ASSIGNMENT"
+# Tells the processes of one step from the rest of their job.
+SPAWN = "COREHERD_SPAWN"
 _PR_SET_CHILD_SUBREAPER = 36
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -33,6 +35,24 @@ def reap() -> tuple[list[tuple[int, int]], bool]:
 
 def descendants() -> list[psutil.Process]:
     return psutil.Process().children(recursive=True)
+
+
+def has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def spawned(spawn_id: str, tasks: Collection[int]) -> list[psutil.Process]:
+    """The tasks and their descendants, with orphans that still bear the mark."""
+    found = []
+    for child in psutil.Process().children():
+        with contextlib.suppress(psutil.Error):
+            if child.pid in tasks or child.environ().get(SPAWN) == spawn_id:
+                found += [child, *child.children(recursive=True)]
+    return found
 
 
 def marked(marker: str) -> list[psutil.Process]:

@@ -2,17 +2,21 @@
 
 import contextlib
 import errno
+import fcntl
 import os
 import resource
 import shutil
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 from coreherd_shared.jobs import EXIT_OWN_FAILURE, JobSpec
 
 _EXIT_NOT_FOUND = 127
 _EXIT_NOT_EXECUTABLE = 126
 _RESETTABLE = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
+# Scripts help themselves to descriptors up to 9.
+_LOWEST_OF_OURS = 10
 
 
 class StartError(Exception):
@@ -22,27 +26,48 @@ class StartError(Exception):
 
 
 def become_owner(spec: JobSpec) -> None:
-    """Tasks inherit all this from the keeper."""
+    """Take on what cannot be put off again. `like` does the rest, only while tasks are spawned."""
     if spec.uid != os.geteuid():
         raise StartError(f"this host runs jobs only for uid {os.geteuid()}")
-    os.umask(spec.umask)
     with contextlib.suppress(PermissionError):  # only root may be less nice than its parent
         os.setpriority(os.PRIO_PROCESS, 0, spec.niceness)
-    for name, soft, hard in spec.limits:
-        _set_limit(getattr(resource, name), soft, hard)
+    for name, _, hard in spec.limits:
+        limit = getattr(resource, name)
+        soft, ceiling = resource.getrlimit(limit)
+        # A keeper has descriptors for every rank, so takes all that it may have.
+        soft = hard if limit == resource.RLIMIT_NOFILE else _at_most(soft, hard)
+        try:
+            resource.setrlimit(limit, (soft, hard))
+        except ValueError:
+            resource.setrlimit(limit, (_at_most(soft, ceiling), ceiling))
+
+
+def _at_most(limit: int, ceiling: int) -> int:
+    return min(limit, ceiling, key=lambda each: each % 2**64)  # infinity is -1
+
+
+def enter(spec: JobSpec) -> None:
+    os.umask(spec.umask)
     try:
         os.chdir(spec.directory)
     except OSError as error:
         raise StartError(f"cannot enter {spec.directory}: {error.strerror}") from None
 
 
-def _set_limit(limit: int, soft: int, hard: int) -> None:
-    """As near as the shepherd's own hard limit allows."""
+@contextlib.contextmanager
+def like(spec: JobSpec) -> Iterator[None]:
+    """Soft limits as near the shell's as our hard ones allow."""
+    changed = []
+    for name, soft, _ in spec.limits:
+        before = resource.getrlimit(limit := getattr(resource, name))
+        if before[0] != soft:
+            changed.append((limit, before))
+            resource.setrlimit(limit, (_at_most(soft, before[1]), before[1]))
     try:
-        resource.setrlimit(limit, (soft, hard))
-    except ValueError:
-        ceiling = resource.getrlimit(limit)[1]
-        resource.setrlimit(limit, (soft if 0 <= soft <= ceiling else ceiling, ceiling))
+        yield
+    finally:
+        for limit, before in changed:
+            resource.setrlimit(limit, before)
 
 
 def find_program(name: str, environment: Mapping[str, str]) -> str:
@@ -55,37 +80,53 @@ def find_program(name: str, environment: Mapping[str, str]) -> str:
 
 
 def interpreter_of(script: bytes) -> list[str]:
-    """Read as the kernel would, so that the script's copy may lie on a noexec file system."""
+    """Read as the kernel would, so that the script's copy need not be executable."""
     first_line = os.fsdecode(script.partition(b"\n")[0])
     named = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else []
     return named or ["/bin/sh"]
 
 
-def bind_to(cpus: set[int]) -> None:
-    """A task inherits the mask, so not one of its instructions runs elsewhere."""
-    with contextlib.suppress(OSError):
-        os.sched_setaffinity(0, cpus)
-    # The kernel silently drops CPUs that are offline or outside our cpuset.
-    if refused := cpus - os.sched_getaffinity(0):
-        raise StartError(f"cannot bind to CPU {min(refused)}; it is offline or not ours")
+@cache
+def nothing() -> int:
+    return os.open(os.devnull, os.O_RDWR)
+
+
+@cache
+def pmi_descriptor() -> int:
+    """Reserved as the keeper starts, so that it is below any job's limit."""
+    return fcntl.fcntl(nothing(), fcntl.F_DUPFD_CLOEXEC, _LOWEST_OF_OURS)
 
 
 def spawn(
-    program: str, argv: Sequence[str], environment: Mapping[bytes, bytes], stdio: Sequence[int]
+    program: str,
+    argv: Sequence[str],
+    environment: Mapping[str, str],
+    descriptors: Mapping[int, int],
+    terminal: bool,
 ) -> int:
+    """`descriptors` maps the task's to ours. With `terminal`, its input becomes its terminal."""
+    # Not left to posix_spawn, which refuses a source above the job's limit on open files.
+    for theirs, ours in descriptors.items():
+        os.dup2(ours, theirs)
     try:
-        return os.posix_spawn(
-            program,
-            list(argv),
-            environment,
-            file_actions=[(os.POSIX_SPAWN_DUP2, source, to) for to, source in enumerate(stdio)],
-            setpgroup=0,  # or its `kill 0` would reach the keeper
-            setsigmask=(),
-            setsigdef=_RESETTABLE,
-        )
+        return _spawn(program, list(argv), environment, terminal)
+    finally:
+        for theirs in descriptors:
+            os.dup2(nothing(), theirs, inheritable=False)
+
+
+def _spawn(program: str, argv: list[str], environment: Mapping[str, str], terminal: bool) -> int:
+    try:
+        if terminal:  # a session's leader gets the first terminal that it opens
+            reopen = [(os.POSIX_SPAWN_OPEN, 0, os.ttyname(0), os.O_RDWR, 0)]
+            return os.posix_spawn(
+                program, argv, environment, file_actions=reopen, setsid=True, setsigdef=_RESETTABLE
+            )
+        # In a group of its own, or its `kill 0` would reach the keeper.
+        return os.posix_spawn(program, argv, environment, setpgroup=0, setsigdef=_RESETTABLE)
     except OSError as error:
         if error.errno == errno.ENOEXEC and program != "/bin/sh":
-            return spawn("/bin/sh", ["sh", program, *argv[1:]], environment, stdio)
+            return _spawn("/bin/sh", ["sh", program, *argv[1:]], environment, terminal)
         if error.errno == errno.ENOENT:
             reason = f"{argv[0]}: its interpreter is missing, or its #! line ends in CRLF"
             raise StartError(reason, _EXIT_NOT_FOUND) from None

@@ -1,89 +1,95 @@
-"""The processes that an assignment starts on this host: what each runs, sees and is bound to."""
+"""What each process that a keeper starts is to run, see and be bound to."""
 
 import os
-import shutil
-import tempfile
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from coreherd_node_agent.keeper import shell
+from coreherd_node_agent.keeper import environment, shell
 from coreherd_node_agent.keeper.processes import MARKER
+from coreherd_node_agent.keeper.scratch import Scratch
+from coreherd_node_agent.mpi import settings
+from coreherd_node_agent.openmp import uses_openmp
 from coreherd_shared.assignments import Assignment
-from coreherd_shared.idsets import format_idset
+from coreherd_shared.jobs import MemoryPolicy, Share
+from coreherd_shared.steps import WHOLE_JOB
+
+
+class Memory(Struct, frozen=True):
+    policy: MemoryPolicy = "none"
+    nodes: tuple[int, ...] = ()
+    required: bool = False
 
 
 class Task(Struct, frozen=True):
-    rank: int
-    cpus: set[int]
-    environment: Mapping[bytes, bytes]
+    cpus: tuple[int, ...]
+    memory: Memory
+    environment: Mapping[str, str]
 
 
-def marker_of(assignment: Assignment) -> str:
-    return f"{assignment.share.host}/{assignment.id}"
+class Program(Struct, frozen=True):
+    path: str
+    argv: Sequence[str]
+    tasks: Sequence[Task]  # one for each of `ranks_here`
 
 
-class Launcher:
-    """Works everything out once, since an array runs the same tasks again and again."""
+def ranks_here(assignment: Assignment) -> range:
+    """A script runs once, on the first host."""
+    share = assignment.share
+    count = int(share.first_rank == 0) if assignment.spec.batch else len(share.cpus)
+    return range(share.first_rank, share.first_rank + count)
 
-    def __init__(self, assignment: Assignment, bind: bool) -> None:
-        self._assignment = assignment
-        self._bind = bind
-        self._bound_to: set[int] = set()
-        self._scratch: str | None = None
 
-    @cached_property
-    def tasks(self) -> list[Task]:
-        share = self._assignment.share
-        if not self._assignment.spec.batch:
-            return [self._task(local_rank, set(cpus)) for local_rank, cpus in enumerate(share.cpus)]
-        # The script runs once, with all that the job has on its first host.
-        return [self._task(0, set().union(*share.cpus))] if share.first_rank == 0 else []
+def all_cpus(share: Share) -> tuple[int, ...]:
+    """Those that the job uses on the host, with any cores that it holds besides."""
+    held = (cpu for core in share.cores for cpu in core.cpus[: share.smt])
+    return tuple(sorted({*held, *(cpu for cpus in share.cpus for cpu in cpus)}))
 
-    def _task(self, local_rank: int, cpus: set[int]) -> Task:
-        assignment, share = self._assignment, self._assignment.share
-        rank = share.first_rank + local_rank
-        environment = assignment.environment | {
-            "COREHERD_JOB_ID": str(assignment.job),
-            "COREHERD_RANK": str(rank),
-            "COREHERD_SIZE": str(share.size),
-            "COREHERD_LOCAL_RANK": str(local_rank),
-            "COREHERD_HOST": share.host,
-            "COREHERD_THREADS": str(assignment.request.threads),
-            "COREHERD_CPUS": format_idset(cpus),
-            MARKER: marker_of(assignment),
-        }
-        return Task(rank, cpus, {os.fsencode(k): os.fsencode(v) for k, v in environment.items()})
 
-    @cached_property
-    def command(self) -> tuple[str, list[str]]:
-        """The program and its arguments. Raises StartError if there is no such program."""
-        assignment = self._assignment
-        argv = list(assignment.spec.command)
-        if assignment.spec.batch:
-            argv = [*shell.interpreter_of(assignment.script), self._copy_script(), *argv[1:]]
-        return shell.find_program(argv[0], assignment.environment), argv
+def memory_for(assignment: Assignment, cpus: Sequence[int]) -> Memory:
+    asked = assignment.request.membind
+    cores = assignment.share.cores
+    if asked != "interleave":
+        cores = tuple(core for core in cores if not set(core.cpus).isdisjoint(cpus))
+    nodes = tuple(sorted({core.numa for core in cores if core.numa is not None}))
+    policy = asked or "preferred"
+    # With no policy the kernel prefers the node of whichever CPU first touches a page.
+    if not nodes or policy == "none" or (policy == "preferred" and len(nodes) > 1):
+        return Memory()
+    return Memory(policy, nodes, required=asked is not None)
 
-    def _copy_script(self) -> str:
-        try:
-            self._scratch = self._scratch or tempfile.mkdtemp(prefix="coreherd-", dir="/tmp")
-            path = os.path.join(self._scratch, os.path.basename(self._assignment.spec.command[0]))
-            with open(path, "wb") as copy:
-                copy.write(self._assignment.script)
-        except OSError as error:
-            raise shell.StartError(f"cannot copy the script to /tmp: {error.strerror}") from None
-        return path
 
-    def spawn(self, task: Task, index: int | None, stdio: tuple[int, int, int]) -> int:
-        if self._bind and task.cpus and task.cpus != self._bound_to:
-            shell.bind_to(task.cpus)
-            self._bound_to = task.cpus
-        environment = task.environment
-        if index is not None:
-            environment = {**environment, b"COREHERD_INDEX": b"%d" % index}
-        return shell.spawn(*self.command, environment, stdio)
+def plan_program(assignment: Assignment, scratch: Scratch, address: str, bind: bool) -> Program:
+    """In the job's folder. Raises StartError."""
+    spec, share = assignment.spec, assignment.share
+    users = environment.users_own(assignment.environment)
+    argv = list(spec.command)
+    if assignment.script:
+        copy = scratch.write(f"script/{os.path.basename(argv[0])}", assignment.script)
+        argv = [*shell.interpreter_of(assignment.script), copy, *argv[1:]]
+    path = shell.find_program(argv[0], users)
+    common = environment.thread_counts(assignment, users)
+    if spec.style.mpi != "none":
+        common |= settings.KEEP_THE_MASK
+        # A lone task with several CPUs may well be a script that calls mpirun.
+        if assignment.placement and (spec.batch or (share.size == 1 and len(share.cpus[0]) > 1)):
+            shares = assignment.placement.shares
+            common |= settings.for_mpirun(scratch, WHOLE_JOB, shares, address, bind)
+            if shims := settings.write_shims(scratch, users):
+                users["PATH"] = f"{shims}:{users['PATH']}"
+                common[environment.SHIMS] = shims
+    openmp = assignment.request.threads > 1 and uses_openmp(path)
+    tasks = []
+    for local_rank, cpus in enumerate([all_cpus(share)] if spec.batch else share.cpus):
+        ours = common | environment.identity(assignment, local_rank, cpus)
+        if bind and not spec.batch:
+            ours |= environment.thread_pinning(assignment, cpus, users, openmp)
+        tasks.append(Task(cpus, memory_for(assignment, cpus), environment.with_ours(users, ours)))
+    return Program(path, argv, tasks)
 
-    def clean_up(self) -> None:
-        if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
+
+def helper_program(assignment: Assignment, variables: Mapping[str, str]) -> Program:
+    """One of an MPI library's own processes, which may use all that the job has here."""
+    argv = assignment.spec.command
+    marked = {**variables, MARKER: environment.marker_of(assignment)}
+    return Program(argv[0], argv, [Task(all_cpus(assignment.share), Memory(), marked)])

@@ -79,16 +79,17 @@ for i, host in ipairs(args.hosts) do
   touch(host.name)
   assign(host.name, id, 'job', job, 'spec', spec, 'request', request, 'environment', environment,
     'script', i == 1 and script or '', 'share', opaque(host.share),
-    'members', table.concat(members, ' '))
+    'members', table.concat(members, ' '), 'token', args.token)
   call('HSET', allocation, 'host:' .. host.name, 'assigned')
   names[i] = host.name
 end
 call('HSET', allocation, 'job', job, 'hosts', table.concat(names, ' '), 'claim', ARGV[1],
-  'unprepared', #names, 'undone', #names)
+  'unprepared', #names, 'undone', #names, 'token', args.token)
 if #names == 1 then
   call('HSET', allocation, 'go', int(now()))
-  call('HSET', K.ASSIGNMENT:format(names[1], id), 'go', 1)
+  call('HSET', K.ASSIGNMENT:format(names[1], id), 'go', '')
 end
+call('HSET', K.ASSIGNMENT:format(names[1], id), 'placement', opaque(args.placement))
 call('SADD', K.ALLOCATION_MEMBERS:format(id), unpack(members))
 call('SADD', K.JOB_ALLOCATIONS:format(job), id)
 call('HSET', K.JOB_PLACEMENTS:format(job), id, opaque(args.placement))

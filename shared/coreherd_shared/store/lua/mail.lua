@@ -6,4 +6,4 @@ if call('HDEL', job_key, 'mail') == 0 then return end
 local environment = call('HGET', K.BLOB:format(call('HGET', job_key, 'environment')), 'data')
 assign(args.host, 'mail-' .. args.job, 'job', args.job, 'spec', opaque(args.spec),
   'request', opaque(args.request), 'environment', environment, 'script', '',
-  'share', opaque(args.share), 'members', 0, 'go', 1)
+  'share', opaque(args.share), 'members', 0, 'go', '')

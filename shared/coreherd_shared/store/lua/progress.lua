@@ -51,14 +51,25 @@ local function apply_ending()
   if failed or script_ended or withdrew then stop(id, 'the job ended on ' .. host) end
 end
 
+-- The order to go tells each host where the first host's keeper is, and that one where all are.
+local function commit()
+  local addresses = {}
+  for each in words(hosts) do
+    addresses[#addresses + 1] = call('HGET', allocation, 'address:' .. each) or '-'
+  end
+  call('HSET', allocation, 'go', int(now()))
+  order(id, 'go', addresses[1])
+  local first = K.ASSIGNMENT:format(words(hosts)(), id)
+  if call('EXISTS', first) == 1 then call('HSET', first, 'go', table.concat(addresses, ' ')) end
+end
+
 -- User code starts only once every host has prepared, and none has failed or left since.
 local function apply_for_several_hosts()
   local newly_prepared = args.prepared and stage == 'assigned'
   if newly_prepared then call('HSET', allocation, 'host:' .. host, 'prepared') end
   apply_ending()
   if newly_prepared and call('HINCRBY', allocation, 'unprepared', -1) == 0 and not stopping() then
-    call('HSET', allocation, 'go', int(now()))
-    order(id, 'go', 1)
+    commit()
   end
 end
 
@@ -92,6 +103,7 @@ if (args.running or #args.ended > 0) and go and call('HSETNX', job_key, 'started
   call('HSET', job_key, 'state', 'running')
   note(job, 'started')
 end
+if args.address then call('HSET', allocation, 'address:' .. host, args.address) end
 if args.running then call('HSET', allocation, 'running', args.running) end
 if hosts == host then apply_for_one_host() else apply_for_several_hosts() end
 local released = false

@@ -1,7 +1,8 @@
 #!lua flags=no-writes
 -- One consistent look at a job, or at its member args.position.
 -- Returns nothing for an unknown job, else {its hash, events, the member's result, the placement
--- that matters, {hosts, running position, whether it holds the member} for each live allocation}.
+-- that matters, {hosts, running position, whether it holds the member, token, keepers'
+-- addresses} for each live allocation}.
 local job, position = args.job, args.position
 local record = call('HGETALL', K.JOB:format(job))
 if #record == 0 then return {} end
@@ -12,10 +13,16 @@ if not position then placed = call('HGET', K.JOB:format(job), 'allocation') end
 local live = {}
 for i, id in ipairs(call('SMEMBERS', K.JOB_ALLOCATIONS:format(job))) do
   local members = K.ALLOCATION_MEMBERS:format(id)
-  local hosts, running = unpack(call('HMGET', K.ALLOCATION:format(id), 'hosts', 'running'))
+  local hosts, running, token =
+    unpack(call('HMGET', K.ALLOCATION:format(id), 'hosts', 'running', 'token'))
   local holds = position and call('SISMEMBER', members, position) or 0
   if holds == 1 then placed = id end
-  live[i] = {hosts, running and call('SISMEMBER', members, running) == 1 and running or '', holds}
+  running = running and call('SISMEMBER', members, running) == 1 and running or ''
+  local addresses = {}
+  for host in words((holds == 1 or id == placed) and hosts or '') do
+    addresses[#addresses + 1] = call('HGET', K.ALLOCATION:format(id), 'address:' .. host) or ''
+  end
+  live[i] = {hosts, running, holds, token or '', addresses}
 end
 local placement = placed and call('HGET', K.JOB_PLACEMENTS:format(job), placed)
 return {record, call('LRANGE', K.JOB_EVENTS:format(job), 0, -1), result or '', placement or '', live}

@@ -1,0 +1,132 @@
+"""The client's side of a step: gets CPUs from the job's first host, and tasks from each."""
+
+import contextlib
+import os
+import warnings
+from typing import Any
+
+from msgspec import structs
+
+from coreherd._console import Console
+from coreherd_gateway.submission import Caller, JobOrder, build_submission
+from coreherd_shared import keeper_calls, wire
+from coreherd_shared.codec import from_plain, to_plain
+from coreherd_shared.errors import CoreherdError, InvalidRequestError
+from coreherd_shared.jobs import EXIT_OWN_FAILURE, Outcome, fill_path
+from coreherd_shared.pump import Pump
+from coreherd_shared.steps import Access, Begin, Spawn, StepPlan, StepRequest
+from coreherd_shared.views import StepInfo, TaskInfo
+
+_ONLY_FOR_JOBS = (
+    *("pe", "allocation_rule", "tags", "queue", "memory", "memory_per_node", "complexes"),
+    *("array", "key", "mail", "exclusive"),
+)
+_SAY_HOW_MANY = ("tasks", "nodes", "tasks_per_node", "cpu_map")
+
+
+class Step:
+    def __init__(
+        self, order: dict[str, object], visit: object, overlap: bool, console: Console
+    ) -> None:
+        """`visit` is the `Access` of a job that this process is not in."""
+        checked = from_plain(order | {"pty": console.pty}, JobOrder)
+        given = checked.options
+        if misplaced := [name.replace("_", "-") for name in _ONLY_FOR_JOBS if name in given]:
+            raise InvalidRequestError(
+                f"a step runs on what its job already has, so takes no {', '.join(misplaced)}; "
+                "use `submit` for another job"
+            )
+        submission = build_submission(checked, Caller(os.geteuid(), ""), stream=None)
+        self._spec = structs.replace(submission.spec, output=given.get("output"))
+        self._environment = dict(submission.environment)
+        self._access = from_plain(visit, Access) if visit else _own_job()
+        self._wanted = StepRequest(
+            submission.request,
+            names_tasks=any(name in given for name in _SAY_HOW_MANY),
+            names_threads="threads" in given or "affinity" in given or "cpu_map" in given,
+            # A step inside a step would wait for its own parent.
+            overlap=overlap or bool(visit) or keeper_calls.STEP in os.environ,
+            visitor=bool(visit),
+        )
+        self._console = console
+        self._plan: StepPlan | None = None
+        self._hosts: dict[wire.Channel, str] = {}  # those whose tasks have not yet ended
+        self._failure: Outcome | None = None
+
+    def run(self) -> StepInfo:
+        with self._console.pump(self._hear) as self._pump:
+            self._call(self._access.address, Begin(self._wanted, self._spec, self._environment))
+            try:
+                self._copy(self._pump)
+            except KeyboardInterrupt:
+                if self._plan:
+                    self._pump.tell_all("interrupted")
+                    self._copy(self._pump)
+                raise
+        assert self._plan
+        outcome = self._failure or Outcome("completed", 0)
+        return StepInfo(
+            state=outcome.state,
+            exit_code=outcome.exit_code,
+            reasons=[outcome.reason] if outcome.reason else [],
+            tasks=[
+                TaskInfo(rank=rank, host=share.host, cpus=list(cpus), gpus=[])
+                for share in self._plan.shares
+                for rank, cpus in enumerate(share.cpus, share.first_rank)
+            ],
+        )
+
+    def _copy(self, pump: Pump) -> None:
+        while self._hosts or not self._plan:
+            pump.turn()
+        # What Open MPI had to say about a failure comes through the first host.
+        while pump.keepers and pump.turn(0):
+            pass
+
+    def _call(self, address: str, call: Begin | Spawn) -> wire.Channel:
+        try:
+            keeper = keeper_calls.call_keeper(address, self._access.token, to_plain(call))
+        except OSError as error:
+            raise CoreherdError(f"cannot reach the job's keeper at {address}: {error}") from None
+        self._pump.add(keeper)
+        return keeper
+
+    def _hear(self, keeper: wire.Channel, event: str, value: Any) -> None:
+        if event == "plan":
+            self._spawn(from_plain(value, StepPlan))
+        elif event == "waiting":
+            warnings.warn(f"the step is waiting: {value}", stacklevel=1)
+        elif event == "refused":
+            raise InvalidRequestError(value)
+        elif event in ("failure", "ended"):
+            self._note(from_plain(value, Outcome))
+            if event == "ended":
+                del self._hosts[keeper]
+        elif event == "closed" and not self._plan:
+            raise CoreherdError("the job has ended")
+        elif event == "closed" and (host := self._hosts.pop(keeper, None)):
+            self._note(Outcome("lost", EXIT_OWN_FAILURE, f"the connection to {host} was lost"))
+
+    def _note(self, outcome: Outcome) -> None:
+        if outcome.state != "completed" and not self._failure:
+            self._failure = outcome
+            self._pump.tell_all("another of its tasks failed")
+
+    def _spawn(self, plan: StepPlan) -> None:
+        self._plan = plan
+        # Hosts start at different times, so none of them may empty a file that they share.
+        for template in filter(None, (self._spec.output, self._spec.error)):
+            for rank in range(plan.shares[0].size if "{rank}" in template else 1):
+                path = fill_path(template, plan.job, plan.index, rank)
+                with contextlib.suppress(OSError):
+                    os.truncate(os.path.join(self._spec.directory, path), 0)
+        spec = structs.replace(self._spec, append=True)
+        for share, address in zip(plan.shares, plan.addresses, strict=True):
+            call = Spawn(plan.step, spec, plan.request, self._environment, share)
+            self._hosts[self._call(address, call)] = share.host
+
+
+def _own_job() -> Access:
+    if keeper_calls.KEEPER not in os.environ:
+        raise InvalidRequestError("this process is in no job; name one, or use `run`")
+    return Access(os.environ[keeper_calls.KEEPER], os.environ.get(keeper_calls.TOKEN, ""))

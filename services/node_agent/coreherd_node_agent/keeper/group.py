@@ -1,0 +1,211 @@
+"""Processes that start together and end together: a job's tasks on this host, or a step's."""
+
+import contextlib
+import os
+import sched
+import signal
+import time
+from collections.abc import Callable
+
+import psutil
+from msgspec import structs
+
+from coreherd_node_agent.keeper import processes, shell
+from coreherd_node_agent.keeper.environment import with_ours
+from coreherd_node_agent.keeper.joins import Joins
+from coreherd_node_agent.keeper.premises import Premises
+from coreherd_node_agent.keeper.shell import StartError
+from coreherd_node_agent.keeper.stdio import Stdio
+from coreherd_node_agent.keeper.stream import Stream
+from coreherd_node_agent.keeper.tasks import Program, ranks_here
+from coreherd_shared.assignments import Assignment
+from coreherd_shared.jobs import EXIT_CANCELLED, EXIT_TIMEOUT, Outcome
+from coreherd_shared.units import format_duration
+from coreherd_shared.wording import printable
+
+GRACE_SECONDS = 10
+_KILL_AGAIN_SECONDS = 0.1
+
+
+def forms_world(assignment: Assignment) -> bool:
+    spec = assignment.spec
+    return assignment.share.size > 1 and not spec.batch and spec.style.mpi != "none"
+
+
+def start_failure(error: StartError, host: str) -> Outcome:
+    return Outcome("failed", error.exit_code, printable(f"{error} (on {host})"))
+
+
+class Group:
+    def __init__(
+        self,
+        premises: Premises,
+        assignment: Assignment,
+        stream: Stream | None,
+        spawn_id: str | None = None,
+    ) -> None:
+        """A step's processes carry `spawn_id`; without one, the group is all the keeper's."""
+        self.outcome: Outcome | None = None
+        self.on_failure: Callable[[Outcome], None] = lambda _outcome: None
+        self.descriptors: dict[int, dict[int, int]] = {}  # by rank, until the tasks start
+        self._premises = premises
+        self._loop = premises.loop
+        self._assignment = assignment
+        self._stream = stream
+        self._spawn_id = spawn_id
+        self._stdio = Stdio(assignment.spec, assignment.job, premises.index, stream)
+        self._program: Program | None = None
+        self._variables = {processes.SPAWN: spawn_id} if spawn_id else {}
+        self._joins = Joins(premises, self._advance)
+        self._spawned = False
+        self._ranks: dict[int, int] = {}
+        self._timer: sched.Event | None = None
+        self._began = time.monotonic()
+
+    def prepare(self, plan: Callable[[], Program]) -> bool:
+        """Do all that can fail, short of running user code."""
+        try:
+            shell.enter(self._assignment.spec)
+            self.descriptors = {
+                rank: self._stdio.open_for(rank) for rank in ranks_here(self._assignment)
+            }
+            self._program = plan() if self.descriptors else None
+        except StartError as error:
+            self.fail_to_start(error)
+        return self.outcome is None
+
+    def start(self, step: int, variables: dict[str, str] | None = None) -> None:
+        self._began = time.monotonic()
+        self._variables |= variables or {}
+        if self.outcome:
+            return
+        if limit := self._assignment.request.time:
+            reason = f"it reached its time limit of {format_duration(limit)}"
+            outcome = Outcome("timeout", EXIT_TIMEOUT, reason)
+            self._timer = self._loop.after(limit, lambda: self.end(outcome))
+        try:
+            if forms_world(self._assignment):
+                self._joins.open(step, ranks_here(self._assignment))
+            elif self._program:
+                self._spawn(self._program)
+        except StartError as error:
+            self.fail_to_start(error)
+
+    def cancel(self, reason: str) -> None:
+        self.end(Outcome("cancelled", EXIT_CANCELLED, reason))
+
+    def note_exit(self, pid: int, code: int) -> None:
+        """`code` is -N for signal N."""
+        if (rank := self._ranks.pop(pid, None)) is None:
+            return
+        if not code:
+            if not self._joins.all_closed:
+                self._joins.leave(rank)
+            self._advance()
+        elif not self.outcome:
+            self.end(self._premises.confinement.breach() or self._task_failure(rank, code))
+        elif self.outcome.state == "cancelled" and code == -signal.SIGKILL:
+            self.outcome = structs.replace(self.outcome, exit_code=128 + signal.SIGKILL)
+
+    def end(self, outcome: Outcome) -> None:
+        """The first cause stands. Whatever still runs, stray children included, is ended."""
+        if self.outcome:
+            return
+        self.outcome = outcome
+        self._loop.cancel(self._timer)
+        if outcome.state != "completed":
+            self._joins.report(outcome)
+            self.on_failure(outcome)
+        if left := self.processes():
+            # An interactive shell ignores TERM, and a stopped process would not see it.
+            hang_up = [signal.SIGHUP] if self._assignment.spec.style.pty else []
+            for number in (signal.SIGTERM, *hang_up, signal.SIGCONT):
+                processes.send_signal(left, number)
+            self._timer = self._loop.after(GRACE_SECONDS, self._kill)
+
+    def processes(self) -> list[psutil.Process]:
+        if not processes.has_children():
+            return []
+        return (
+            processes.spawned(self._spawn_id, self._ranks)
+            if self._spawn_id
+            else processes.descendants()
+        )
+
+    @property
+    def is_over(self) -> bool:
+        if self.outcome is None or self._ranks:
+            return False
+        return not (self.processes() if self._spawn_id else processes.has_children())
+
+    def finish(self) -> Outcome | None:
+        """Once it is over. None if it was neither started nor ended."""
+        self._loop.cancel(self._timer)
+        self._joins.close()
+        self._stdio.close()
+        if self._stream:
+            self._stream.drain()
+        seconds = time.monotonic() - self._began
+        return self.outcome and structs.replace(self.outcome, seconds=seconds)
+
+    def fail_to_start(self, error: StartError) -> None:
+        outcome = start_failure(error, self._assignment.share.host)
+        # A client that is attached shows the reason by itself.
+        if self.descriptors and not self._stream:
+            with contextlib.suppress(OSError):
+                error_output = next(iter(self.descriptors.values()))[2]
+                os.write(error_output, f"coreherd: {outcome.reason}\n".encode())
+        self.end(outcome)
+
+    def _advance(self) -> None:
+        if self.outcome or not self._program:
+            return
+        try:
+            if self._joins.refused:
+                raise StartError("the job's first host has given up")
+            if not self._spawned and len(self._joins.variables) == len(self._program.tasks):
+                self._spawn(self._program)
+        except StartError as error:
+            self.fail_to_start(error)
+        if self._spawned and not self._ranks and self._joins.all_closed:
+            self.end(Outcome("completed", 0))
+
+    def _spawn(self, program: Program) -> None:
+        spec, premises = self._assignment.spec, self._premises
+        shell.enter(spec)
+        with premises.confinement.spawning():
+            for task, (rank, descriptors) in zip(
+                program.tasks, self.descriptors.items(), strict=True
+            ):
+                ours = premises.variables() | self._variables
+                if rank in self._joins.variables:
+                    ours |= self._joins.variables[rank] | {"PMI_FD": str(shell.pmi_descriptor())}
+                    descriptors[shell.pmi_descriptor()] = self._joins.descriptor(rank)
+                premises.bind_to(task)
+                environment = with_ours(task.environment, ours)
+                terminal = self._stdio.has_terminal(rank)
+                with shell.like(spec):
+                    pid = shell.spawn(
+                        program.path, program.argv, environment, descriptors, terminal
+                    )
+                self._ranks[pid] = rank
+        self._spawned = True
+        self.descriptors = {}
+        self._stdio.close()
+
+    def _task_failure(self, rank: int, code: int) -> Outcome:
+        share = self._assignment.share
+        who = "it" if share.size == 1 else f"rank {rank} on {share.host}"
+        if self._assignment.spec.batch:
+            who = "the script" if self._assignment.script else "it"
+        if code > 0:
+            return Outcome("failed", code, f"{who} exited with status {code}")
+        reason = f"{who} was killed by signal {-code} ({signal.strsignal(-code)})"
+        return Outcome("failed", 128 - code, reason)
+
+    def _kill(self) -> None:
+        if self._spawn_id:
+            processes.send_signal(self.processes(), signal.SIGKILL)
+        else:
+            self._premises.confinement.kill()
+        self._timer = self._loop.after(_KILL_AGAIN_SECONDS, self._kill)

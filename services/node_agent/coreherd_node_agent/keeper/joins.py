@@ -1,0 +1,82 @@
+"""The connections by which a group's tasks take part in their world."""
+
+import contextlib
+import socket
+from collections.abc import Callable
+from functools import partial
+
+from coreherd_node_agent.keeper.premises import Premises
+from coreherd_node_agent.keeper.shell import StartError
+from coreherd_node_agent.mpi.pmi import failure_line
+from coreherd_shared import wire
+from coreherd_shared.codec import pack, to_plain
+from coreherd_shared.jobs import Outcome
+from coreherd_shared.keeper_calls import call_keeper
+from coreherd_shared.steps import Join
+
+
+class Joins:
+    """The keeper holds a copy of each, so the world hears of an end only with its true status."""
+
+    def __init__(self, premises: Premises, on_change: Callable[[], None]) -> None:
+        self.variables: dict[int, dict[str, str]] = {}
+        self.refused = False
+        self._premises = premises
+        self._loop = premises.loop
+        self._on_change = on_change
+        self._channels: dict[int, wire.Channel] = {}
+
+    @property
+    def all_closed(self) -> bool:
+        return not self._channels
+
+    def open(self, step: int, ranks: range) -> None:
+        address, token = self._premises.addresses[0], self._premises.assignment.token
+        for rank in ranks:
+            try:
+                self._channels[rank] = call_keeper(address, token, to_plain(Join(step, rank)))
+            except OSError as error:
+                raise StartError(f"cannot reach the first host at {address}: {error}") from None
+            self._loop.when_readable(self.descriptor(rank), partial(self._read_variables, rank))
+
+    def descriptor(self, rank: int) -> int:
+        return self._channels[rank].fileno()
+
+    def leave(self, rank: int) -> None:
+        """The task has succeeded. The world closes the connection when it needs this host no more."""
+        with contextlib.suppress(OSError):
+            self._channels[rank].socket.shutdown(socket.SHUT_WR)
+        self._loop.when_readable(self.descriptor(rank), partial(self._await_close, rank))
+
+    def report(self, outcome: Outcome) -> None:
+        for channel in self._channels.values():
+            with contextlib.suppress(OSError):
+                channel.socket.send(failure_line(pack(outcome)), socket.MSG_DONTWAIT)
+                return
+
+    def close(self) -> None:
+        for rank in list(self._channels):
+            self._close(rank)
+
+    def _read_variables(self, rank: int) -> None:
+        try:
+            self._channels[rank].fill()
+        except OSError:
+            self.refused = True
+            self._close(rank)
+        else:
+            for variables in self._channels[rank].buffered():
+                self.variables[rank] = variables
+                self._loop.when_readable(self.descriptor(rank), None)
+        self._on_change()
+
+    def _await_close(self, rank: int) -> None:
+        with contextlib.suppress(OSError):
+            if self._channels[rank].socket.recv(wire.CHUNK):
+                return
+        self._close(rank)
+        self._on_change()
+
+    def _close(self, rank: int) -> None:
+        self._loop.when_readable(self.descriptor(rank), None)
+        self._channels.pop(rank).close()

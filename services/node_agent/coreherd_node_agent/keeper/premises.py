@@ -1,0 +1,43 @@
+"""What all the processes of one assignment share on this host."""
+
+from collections.abc import Sequence
+
+from coreherd_node_agent import binding
+from coreherd_node_agent.keeper.confinement import Confinement
+from coreherd_node_agent.keeper.link import Launch
+from coreherd_node_agent.keeper.loop import Loop
+from coreherd_node_agent.keeper.scratch import Scratch
+from coreherd_node_agent.keeper.shell import StartError
+from coreherd_node_agent.keeper.tasks import Task
+from coreherd_shared import keeper_calls
+
+
+class Premises:
+    def __init__(self, loop: Loop, launch: Launch, address: str) -> None:
+        self.loop = loop
+        self.assignment = launch.assignment
+        self.binds = launch.bind
+        self.address = address
+        # Each host's keeper, on the first host; on the others, only the first host's.
+        self.addresses: Sequence[str] = [address]
+        self.index: int | None = None  # of the member that runs
+        self.scratch = Scratch()
+        self.confinement = Confinement()
+
+    @property
+    def is_first_host(self) -> bool:
+        return self.assignment.share.first_rank == 0
+
+    def variables(self) -> dict[str, str]:
+        """Those that are known only once the job starts."""
+        found = {keeper_calls.KEEPER: self.addresses[0], keeper_calls.TOKEN: self.assignment.token}
+        return found if self.index is None else found | {"COREHERD_INDEX": str(self.index)}
+
+    def bind_to(self, task: Task) -> None:
+        """The task inherits this, so not one of its instructions runs elsewhere."""
+        if self.binds and task.cpus:
+            try:
+                binding.bind_cpus(task.cpus)
+                binding.bind_memory(task.memory.policy, task.memory.nodes, task.memory.required)
+            except OSError as error:
+                raise StartError(str(error)) from None

@@ -1,0 +1,114 @@
+"""The groups that run beside a job's own tasks: its steps, and MPI's helpers."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from msgspec import structs
+
+from coreherd_node_agent.keeper.group import Group
+from coreherd_node_agent.keeper.peer import Peer
+from coreherd_node_agent.keeper.premises import Premises
+from coreherd_node_agent.keeper.stream import Stream
+from coreherd_node_agent.keeper.tasks import Program, helper_program, plan_program
+from coreherd_node_agent.mpi import settings
+from coreherd_shared import keeper_calls
+from coreherd_shared.assignments import Assignment
+from coreherd_shared.jobs import JobSpec, Outcome, Request, Style
+from coreherd_shared.steps import RemoteStart, Spawn
+
+
+class SideGroups:
+    def __init__(self, premises: Premises) -> None:
+        self._premises = premises
+        self._ids = itertools.count(1)
+        self._running: dict[Group, Callable[[Outcome], None]] = {}
+
+    def spawn_step(self, peer: Peer, call: Spawn) -> None:
+        premises = self._premises
+        step = structs.replace(
+            premises.assignment,
+            spec=call.spec,
+            request=call.request,
+            environment=call.environment,
+            share=call.share,
+            script=b"",
+            placement=None,
+        )
+        plan = partial(plan_program, step, premises.scratch, premises.address, premises.binds)
+        group = self._attach(peer, step)
+        group.prepare(plan)
+        group.start(call.step, {keeper_calls.STEP: str(call.step)})
+
+    def start_remote(self, peer: Peer, call: RemoteStart) -> None:
+        premises = self._premises
+        spec = structs.replace(
+            premises.assignment.spec, directory=call.directory, limits=call.limits, umask=call.umask
+        )
+        helper = self._helper(spec, ("/bin/sh", "-c", call.command))
+        host = premises.assignment.share.host
+
+        def plan() -> Program:
+            here = {keeper_calls.REMOTE_HOST: host, "COREHERD_HOST": host}
+            apart = settings.for_remote(premises.scratch, call.environment, premises.binds)
+            return helper_program(helper, call.environment | here | apart)
+
+        group = self._attach(peer, helper)
+        group.prepare(plan)
+        group.start(0)
+
+    def start_mpirun(
+        self,
+        spec: JobSpec,
+        command: tuple[str, ...],
+        variables: Mapping[str, str],
+        error_output: int,
+        on_end: Callable[[Outcome], None],
+    ) -> Group:
+        helper = self._helper(spec, command, output="/dev/null")
+        group = Group(self._premises, helper, None, self._next_id())
+        self._running[group] = on_end
+        if group.prepare(partial(helper_program, helper, variables)):
+            group.descriptors[0][2] = error_output
+        group.start(0)
+        return group
+
+    def note_exit(self, pid: int, code: int) -> None:
+        for group in list(self._running):
+            group.note_exit(pid, code)
+
+    def finish_ended(self) -> None:
+        for group in [group for group in self._running if group.is_over]:
+            outcome = group.finish()
+            assert outcome
+            self._running.pop(group)(outcome)
+
+    def cancel_all(self, reason: str) -> None:
+        for group in list(self._running):
+            group.cancel(reason)
+
+    def _next_id(self) -> str:
+        return f"{self._premises.assignment.share.host}/{next(self._ids)}"
+
+    def _helper(
+        self, spec: JobSpec, command: tuple[str, ...], output: str | None = None
+    ) -> Assignment:
+        """Like a script, it runs once and has all the job's CPUs here."""
+        job = self._premises.assignment
+        spec = structs.replace(
+            spec, command=command, output=output, error=None, batch=True, style=Style()
+        )
+        share = structs.replace(job.share, first_rank=0)
+        return structs.replace(job, spec=spec, request=Request(), share=share, script=b"")
+
+    def _attach(self, peer: Peer, assignment: Assignment) -> Group:
+        def report(outcome: Outcome) -> None:
+            stream.announce("ended", outcome)
+            peer.finish()
+
+        several = assignment.share.size > 1 and not assignment.spec.batch
+        stream = Stream(self._premises.loop, peer, several, lambda reason: group.cancel(reason))
+        group = Group(self._premises, assignment, stream, self._next_id())
+        group.on_failure = partial(stream.announce, "failure")
+        self._running[group] = report
+        return group

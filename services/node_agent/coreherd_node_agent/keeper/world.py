@@ -1,0 +1,85 @@
+"""Joins a step's tasks into one MPI world, whichever library they turn out to use.
+
+MPICH and its kin speak PMI-1 to us. Open MPI speaks only to its own daemons, so its mpirun starts
+a stand-in for each rank, and the real task, which stays our child, gets the stand-in's variables.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from coreherd_node_agent.keeper.peer import Peer
+from coreherd_node_agent.mpi.pmi import Pmi, WorldError
+from coreherd_shared.codec import unpack
+from coreherd_shared.jobs import Outcome, Share
+
+
+class World:
+    def __init__(
+        self, shares: Sequence[Share], stand_ins: bool, on_failure: Callable[[Outcome], None]
+    ) -> None:
+        self._size = shares[0].size
+        self._pmi = Pmi([len(share.cpus) for share in shares])
+        self._uses_stand_ins = self._mpirun_runs = stand_ins
+        self._on_failure = on_failure
+        self._failed = False
+        self._ranks: dict[int, Peer] = {}
+        self._stand_ins: dict[int, Peer] = {}
+        self._variables: dict[int, dict[str, str]] = {}
+        self._left: set[int] = set()
+
+    def join(self, peer: Peer, rank: int) -> None:
+        self._ranks[rank] = peer
+        peer.on_data = partial(self._hear, rank)
+        peer.on_end = partial(self._leave, rank)
+        self._admit(rank)
+
+    def stand_in(self, peer: Peer, rank: int, variables: dict[str, str]) -> None:
+        self._stand_ins[rank], self._variables[rank] = peer, variables
+        self._admit(rank)
+
+    def mpirun_ended(self, outcome: Outcome) -> None:
+        self._mpirun_runs = False
+        if len(self._stand_ins) < self._size:
+            reason = f"Open MPI's mpirun failed: {outcome.reason}; `--mpi pmi` does without it"
+            self._fail(Outcome("failed", 125, reason))
+        elif outcome.state != "completed":
+            self._fail(Outcome("failed", outcome.exit_code, f"Open MPI gave up: {outcome.reason}"))
+        self._close_if_over()
+
+    def close(self) -> None:
+        self._failed = True
+        for peer in (*self._ranks.values(), *self._stand_ins.values()):
+            peer.close()
+
+    def _admit(self, rank: int) -> None:
+        if rank in self._ranks and (rank in self._variables or not self._uses_stand_ins):
+            self._ranks[rank].send(self._variables.pop(rank, {}) | self._pmi.variables(rank))
+
+    def _hear(self, rank: int, data: bytes) -> None:
+        self._consult(lambda: self._pmi.hear(rank, data))
+
+    def _leave(self, rank: int) -> None:
+        self._left.add(rank)
+        self._consult(lambda: self._pmi.leave(rank))
+        # mpirun sees the stand-in exit, and knows whether the rank had finalized.
+        if rank in self._stand_ins and not self._failed:
+            self._stand_ins[rank].close()
+        self._close_if_over()
+
+    def _consult(self, pmi: Callable[[], list[tuple[int, bytes]]]) -> None:
+        try:
+            for rank, reply in pmi():
+                self._ranks[rank].send_data(reply)
+        except WorldError as error:
+            failure = Outcome("failed", error.exit_code, str(error))
+            self._fail(unpack(error.reported, Outcome) if error.reported else failure)
+
+    def _fail(self, outcome: Outcome) -> None:
+        if not self._failed:
+            self._failed = True
+            self._on_failure(outcome)
+
+    def _close_if_over(self) -> None:
+        """Each host waits for this, since ending Open MPI's daemon on one would end them all."""
+        if len(self._left) == self._size and not (self._mpirun_runs or self._failed):
+            self.close()

@@ -1,0 +1,40 @@
+"""For the programs that stand in front of another, and must leave no trace on it."""
+
+import os
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+from coreherd_shared import keeper_calls, wire
+
+_EXIT_OWN_FAILURE = 125
+_EXIT_NOT_FOUND = 127
+
+
+def variables_at_start() -> dict[str, str]:
+    """Python adds LC_CTYPE to os.environ in some locales."""
+    with open("/proc/self/environ", "rb") as file:
+        entries = os.fsdecode(file.read()).split("\0")
+    return {name: value for name, _, value in (each.partition("=") for each in entries) if name}
+
+
+def call_first_host(**call: object) -> wire.Channel:
+    address, token = (os.environ.get(name) for name in (keeper_calls.KEEPER, keeper_calls.TOKEN))
+    if not (address and token):
+        give_up(f"{keeper_calls.KEEPER} is not set; let the job's variables reach MPI's ranks")
+    return keeper_calls.call_keeper(address, token, call)
+
+
+def give_up(reason: object, status: int = _EXIT_OWN_FAILURE) -> NoReturn:
+    print(f"coreherd: {reason}", file=sys.stderr)
+    sys.exit(status)
+
+
+def become(argv: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execvpe(argv[0], list(argv), environment)
+    except OSError as error:
+        give_up(f"{argv[0]}: {error.strerror}", _EXIT_NOT_FOUND)

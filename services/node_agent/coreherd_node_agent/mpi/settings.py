@@ -1,0 +1,142 @@
+"""The files and variables that make any mpirun start its ranks through us.
+
+Open MPI 4, Open MPI 5 and Hydra (MPICH, Intel MPI) each ignore the others' variables, so all are
+set, and it does not matter which library a script loads later.
+"""
+
+import ipaddress
+import os
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+
+from coreherd_node_agent.keeper.scratch import Scratch
+from coreherd_node_agent.keeper.shell import StartError
+from coreherd_node_agent.mpi.command_line import LAUNCHERS, is_open_mpi
+from coreherd_shared.jobs import Share, Wiring
+
+_PACKAGE = "coreherd_node_agent.mpi"
+# -E: the job's PYTHONPATH is for the job's own Python.
+_PYTHON = (sys.executable, "-EP", "-m")
+
+# Left alone, these libraries bind ranks to the machine's first cores, whoever has those.
+KEEP_THE_MASK = {
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+    "I_MPI_PIN": "off",
+}
+_WRAPPER_VARIABLES = ("OMPI_MCA_orte_fork_agent", "PRTE_MCA_odls_base_exec_agent")
+_SESSION = "COREHERD_MPI_SESSION"
+
+
+def for_mpirun(
+    scratch: Scratch,
+    step: int,
+    shares: Sequence[Share],
+    address: str,
+    binds: bool,
+    first_host: str | None = None,
+) -> dict[str, str]:
+    """mpirun runs on the job's first host, which is by default that of the first share."""
+    here = first_host or shares[0].host
+    hosts = [("localhost" if share.host == here else share.host, share) for share in shares]
+    slots = "".join(f"{name} slots={len(share.cpus)}\n" for name, share in hosts)
+    lines = "".join(f"{name}:{len(share.cpus)}{_binding(share, binds)}\n" for name, share in hosts)
+    open_mpi_hosts = scratch.write(f"hosts-{step}", slots.encode())
+    hydra_hosts = scratch.write(f"hydra-hosts-{step}", lines.encode())
+    remote = _program(scratch, "remote", "remote")
+    open_mpi_4 = {
+        "orte_default_hostfile": open_mpi_hosts,
+        "plm": "rsh",
+        "plm_rsh_agent": remote,
+        "plm_rsh_no_tree_spawn": "1",
+        "ras": "^slurm",
+        "rmaps_base_mapping_policy": "slot",
+        "orte_leave_session_attached": "1",
+        "orte_keep_fqdn_hostnames": "1",
+        "if_base_do_not_resolve": "1",
+    }
+    open_mpi_5 = {
+        "prte_default_hostfile": open_mpi_hosts,
+        "plm": "ssh",
+        "plm_ssh_agent": remote,
+        "plm_ssh_no_tree_spawn": "1",
+        "ras": "^slurm",
+        "rmaps_default_mapping_policy": "slot",
+        "prte_keep_fqdn_hostnames": "1",
+    }
+    if _is_loopback(address):  # then every host of the job is this machine
+        open_mpi_4 |= {"oob_tcp_if_include": "lo", "btl_tcp_if_include": "lo"}
+        open_mpi_5 |= {"prte_if_include": "lo", "oob_tcp_if_include": "lo"}
+    return {
+        **KEEP_THE_MASK,
+        **{f"OMPI_MCA_{name}": value for name, value in open_mpi_4.items()},
+        **{f"PRTE_MCA_{name}": value for name, value in open_mpi_5.items()},
+        **dict.fromkeys(_WRAPPER_VARIABLES, " ".join([*_PYTHON, f"{_PACKAGE}.rank"])),
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "HYDRA_HOST_FILE": hydra_hosts,
+        "HYDRA_LAUNCHER": "rsh",
+        "HYDRA_LAUNCHER_EXEC": remote,
+        "HYDRA_RMK": "user",
+        "I_MPI_HYDRA_HOST_FILE": scratch.write(
+            f"intel-hosts-{step}", slots.replace(" slots=", ":").encode()
+        ),
+        "I_MPI_HYDRA_BOOTSTRAP": "rsh",
+        "I_MPI_HYDRA_BOOTSTRAP_EXEC": remote,
+    }
+
+
+def _binding(share: Share, binds: bool) -> str:
+    """For a Hydra that is started past our shim, and so without our wrapper."""
+    masks = ",".join("+".join(map(str, cpus)) for cpus in share.cpus)
+    return f" binding=user:{masks}" if binds else ""
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address.rpartition(":")[0]).is_loopback
+    except ValueError:
+        return False
+
+
+def _program(scratch: Scratch, name: str, module: str) -> str:
+    """Never rewritten, since an earlier step may be about to run it."""
+    path = os.path.join(scratch.path, name)
+    text = f"#!{sys.executable} -EP\nfrom {_PACKAGE}.{module} import main\nmain()\n"
+    return path if os.path.exists(path) else scratch.write(name, text.encode())
+
+
+def write_shims(scratch: Scratch, environment: Mapping[str, str]) -> str | None:
+    """A folder to put first on PATH, if that has any launcher."""
+    found = [name for name in LAUNCHERS if shutil.which(name, path=environment.get("PATH", ""))]
+    paths = [_program(scratch, f"bin/{name}", "launcher") for name in found]
+    return os.path.dirname(paths[0]) if paths else None
+
+
+def find_open_mpi(wiring: Wiring, environment: Mapping[str, str]) -> str | None:
+    names = {"auto": ["mpirun"], "openmpi": ["mpirun", "mpirun.openmpi"]}.get(wiring, [])
+    found = (shutil.which(name, path=environment.get("PATH", os.defpath)) for name in names)
+    mpirun = next((path for path in found if path and is_open_mpi(path)), None)
+    if wiring == "openmpi" and not mpirun:
+        raise StartError("--mpi openmpi needs Open MPI's mpirun on PATH")
+    return mpirun
+
+
+def for_stand_ins(
+    mpirun: str, shares: Sequence[Share], scratch: Scratch, variables: Mapping[str, str]
+) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The command and all its variables."""
+    unwrapped = {name: value for name, value in variables.items() if name not in _WRAPPER_VARIABLES}
+    ours = {"TMPDIR": scratch.path, _SESSION: "1", "OMPI_MCA_odls_base_sigkill_timeout": "0"}
+    command = (mpirun, "-np", str(shares[0].size), *_PYTHON, f"{_PACKAGE}.stand_in")
+    return command, unwrapped | ours
+
+
+def for_remote(scratch: Scratch, environment: Mapping[str, str], binds: bool) -> dict[str, str]:
+    """What a library's daemon must have differently from the mpirun that sent it."""
+    if binds:
+        return {"TMPDIR": scratch.path} if _SESSION in environment else {}
+    # Simulated hosts are one machine, where Open MPI's files would collide.
+    names = ("TMPDIR", "OMPI_MCA_btl_vader_backing_directory", "OMPI_MCA_btl_sm_backing_directory")
+    return dict.fromkeys(names, scratch.path)
