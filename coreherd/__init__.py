@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         Plan,
         QueueInfo,
         SettingInfo,
+        StepInfo,
         TaskInfo,
     )
 
@@ -48,6 +49,7 @@ __all__ = [
     "Plan",
     "QueueInfo",
     "SettingInfo",
+    "StepInfo",
     "TaskInfo",
     "UnknownJobError",
 ]

@@ -20,6 +20,11 @@ class JobOptions(TypedDict, total=False):
     threads: int
     smt: Literal["off", "2", "4", "8", 2, 4, 8]
     distribute: Literal["balance", "pack", "cyclic"]
+    bind: Literal["thread", "core", "numa", "socket", "none"]
+    membind: Literal["local", "preferred", "interleave", "none"]
+    affinity: str
+    cpu_map: str
+    exclusive: bool
     pe: str
     allocation_rule: str | int
     nodes: int
@@ -45,12 +50,17 @@ class JobOptions(TypedDict, total=False):
     thread_variables: Literal["on", "off"]
 
 
-# Keyword: flags, placeholder, help.
+# Keyword: flags, placeholder (none for a switch), help.
 _FLAGS = {
     "tasks": ("-n --tasks", "N|MIN-MAX", "tasks (MPI ranks); a range takes the most that fits"),
     "threads": ("-c --threads", "N", "threads of each task"),
-    "smt": ("--smt", "off|2|4|8", "hardware threads used on each core (default off)"),
+    "smt": ("--smt", "off|2|4|8", "hardware threads used on each core"),
     "distribute": ("--distribute", "balance|pack|cyclic", "tasks over a host's sockets"),
+    "bind": ("--bind", "thread|core|numa|socket|none", "how wide each task's CPU mask is"),
+    "membind": ("--membind", "local|preferred|interleave|none", "where a task's memory lies"),
+    "affinity": ("--affinity", "STRING", "LSF's affinity string, such as 'core(2,same=socket)'"),
+    "cpu_map": ("--cpu-map", "MAP", "each local rank's CPUs in thread order, such as '0-3;8-11'"),
+    "exclusive": ("--exclusive", "", "hold whole hosts"),
     "pe": ("--pe", "NAME", "a parallel environment from the configuration"),
     "allocation_rule": (
         "--allocation-rule",
@@ -85,6 +95,9 @@ _REPEATABLE = ("tags", "complexes", "env")
 def add_flags(parser: "argparse.ArgumentParser") -> None:
     group = parser.add_argument_group("job options")
     for keyword, (flags, placeholder, text) in _FLAGS.items():
+        if not placeholder:
+            group.add_argument(flags, dest=keyword, help=text, action="store_true", default=None)
+            continue
         action = "append" if keyword in _REPEATABLE else "store"
         group.add_argument(
             *flags.split(), dest=keyword, metavar=placeholder, help=text, action=action

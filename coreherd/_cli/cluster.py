@@ -8,6 +8,11 @@ from coreherd._cli.output import add_json_flag, print_json, print_table
 from coreherd_shared.idsets import format_idset
 from coreherd_shared.units import format_size
 
+_HOST_HEADER = (
+    *("HOST", "STATE", "SHAPE", "CORES USED", "TASKS", "MEMORY"),
+    *("CONFINEMENT", "QUEUES", "NOTE"),
+)
+
 
 def hosts(parser: ArgumentParser, arguments: list[str]) -> None:
     add_json_flag(parser)
@@ -17,8 +22,7 @@ def hosts(parser: ArgumentParser, arguments: list[str]) -> None:
     if parsed.json:
         print_json(found)
     else:
-        header = ("HOST", "STATE", "SHAPE", "CORES USED", "TASKS", "MEMORY", "QUEUES", "NOTE")
-        print_table([header, *map(_host_row, found)])
+        print_table([_HOST_HEADER, *map(_host_row, found)])
 
 
 def _host_row(host: HostInfo) -> tuple[object, ...]:
@@ -32,6 +36,7 @@ def _host_row(host: HostInfo) -> tuple[object, ...]:
         *(host.name, host.state, shape, cores),
         f"{host.slots_used}" + ("" if host.slots is None else f"/{host.slots}"),
         format_size(host.memory_used) + (f"/{format_size(host.memory)}" if host.memory else ""),
+        host.confinement,
         ",".join(host.queues) or None,
         "; ".join(filter(None, [host.reason, "simulated" if host.simulated else ""])),
     )

@@ -19,6 +19,7 @@ _COMMANDS = {
     "run": ("launch", "run a command's tasks and copy their output", "-n 2 -c 10 -- ./solver"),
     "submit": ("launch", "the same without waiting; prints the job's id", "--array 1-9 -- ./sweep"),
     "batch": ("launch", "run a script once, with its #HERD options", "--time 2h job.sh"),
+    "shell": ("launch", "hold a job while you type in it", "-n 8 --time 1h"),
     "plan": ("plan", "draw where a job would go", "--config site.toml -n 12 --pe mpi4"),
     "jobs": ("jobs", "list jobs", "--all"),
     "show": ("jobs", "everything about a job", "7"),
@@ -35,7 +36,7 @@ _COMMANDS = {
     "service": ("service", "run one daemon in the foreground", "allocator"),
 }
 # These exit with the job's status, so their own failures must not look like one.
-_RELAY_STATUS = ("run", "wait")
+_RELAY_STATUS = ("run", "shell", "wait")
 _EXIT_OWN_FAILURE = 125
 _EXIT_INVALID = 2
 _EXIT_UNAVAILABLE = 3

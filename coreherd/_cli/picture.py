@@ -7,17 +7,19 @@ from collections.abc import Iterator
 from coreherd import CoreInfo, HostInfo, Plan, TaskInfo
 from coreherd_shared.hostnames import fold_hosts
 from coreherd_shared.idsets import format_idset
+from coreherd_shared.jobs import Request
 from coreherd_shared.wording import counted
 
 _MOST_HOSTS_DRAWN = 8
-_MARKS = {"free": ".", "idle": "-", "held": "x", "reserved": "r"}
+_MOST_MASKS_LISTED = 8
+_MARKS = {"free": ".", "planned": "-", "held": "x", "reserved": "r"}
 _MEANINGS = {".": "free", "-": "held, left idle", "x": "another job's", "r": "reserved"}
 _CAPTION = "Each column is a core; numbers are ranks."
 _COLOURS = (36, 33, 35, 32, 34, 31)
 _LABEL_WIDTH = len("    thread 0 ")
 
 
-def draw_plan(plan: Plan, columns: int, colour: bool) -> Iterator[str]:
+def draw_plan(plan: Plan, request: Request, columns: int, colour: bool) -> Iterator[str]:
     by_host: dict[str, list[TaskInfo]] = defaultdict(list)
     for task in plan.tasks:
         by_host[task.host].append(task)
@@ -28,11 +30,13 @@ def draw_plan(plan: Plan, columns: int, colour: bool) -> Iterator[str]:
     marks: set[str] = set()
     for host in plan.hosts[:_MOST_HOSTS_DRAWN]:
         tasks = by_host[host.name]
-        ranks = "rank" if len(tasks) == 1 else "ranks"
-        yield f"\n{host.name}: {ranks} {format_idset(task.rank for task in tasks)}"
-        cells = _cells(host, tasks)
+        yield f"\n{host.name}: {_ranks([task.rank for task in tasks])}"
+        widened = request.bind not in (None, "thread")
+        cells = _cells(host, tasks, request, widened)
         marks |= set(cells.values())
         yield from _draw_host(host, cells, columns, colour)
+        if widened:
+            yield from _list_masks(tasks)
     if rest := plan.hosts[_MOST_HOSTS_DRAWN:]:
         yield f"\nand {fold_hosts(host.name for host in rest)}; --json lists every task"
     legend = [f"{mark} {meaning}" for mark, meaning in _MEANINGS.items() if mark in marks]
@@ -40,13 +44,29 @@ def draw_plan(plan: Plan, columns: int, colour: bool) -> Iterator[str]:
     yield "\n" + (line if len(line) <= columns else f"{_CAPTION}\n{'   '.join(legend)}".rstrip())
 
 
-def _cells(host: HostInfo, tasks: list[TaskInfo]) -> dict[int, str]:
-    ranks = {cpu: str(task.rank) for task in tasks for cpu in task.cpus}
-    cells: dict[int, str] = {}
-    for core in host.cores:
-        state = "idle" if any(cpu in ranks for cpu in core.cpus) else core.state
-        cells |= {cpu: ranks.get(cpu, _MARKS[state]) for cpu in core.cpus}
+def _ranks(ranks: list[int]) -> str:
+    return f"{'rank' if len(ranks) == 1 else 'ranks'} {format_idset(ranks)}"
+
+
+def _cells(
+    host: HostInfo, tasks: list[TaskInfo], request: Request, widened: bool
+) -> dict[int, str]:
+    cells = {cpu: _MARKS[core.state] for core in host.cores for cpu in core.cpus}
+    for local_rank, task in enumerate(tasks):
+        # Widened masks may overlap, but each starts with its threads' own CPUs.
+        own = len(request.cpu_map[local_rank]) if request.cpu_map else request.threads
+        cells |= dict.fromkeys(task.cpus[:own] if widened else task.cpus, str(task.rank))
     return cells
+
+
+def _list_masks(tasks: list[TaskInfo]) -> Iterator[str]:
+    by_mask = defaultdict(list)
+    for task in tasks:
+        by_mask[format_idset(task.cpus)].append(task.rank)
+    for mask, ranks in list(by_mask.items())[:_MOST_MASKS_LISTED]:
+        yield f"  {_ranks(ranks)} may run on CPUs {mask}"
+    if len(by_mask) > _MOST_MASKS_LISTED:
+        yield "  and so on; --json lists every mask"
 
 
 def _draw_host(host: HostInfo, cells: dict[int, str], columns: int, colour: bool) -> Iterator[str]:

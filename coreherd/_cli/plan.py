@@ -8,6 +8,7 @@ from argparse import ArgumentParser
 from coreherd import Client, _options
 from coreherd._cli.output import add_json_flag, print_json
 from coreherd._cli.picture import draw_plan
+from coreherd_gateway.options import parse_options, request_from
 from coreherd_shared.wording import printable
 
 
@@ -20,13 +21,15 @@ def plan(parser: ArgumentParser, arguments: list[str]) -> int:
     parsed = parser.parse_args(
         arguments[: arguments.index("--")] if "--" in arguments else arguments
     )
+    options = _options.from_flags(parsed)
     with Client() as herd:
-        answer = herd.plan(config=parsed.config, **_options.from_flags(parsed))
+        answer = herd.plan(config=parsed.config, **options)
     if parsed.json:
         print_json(answer)
     elif answer.fits:
         colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-        print("\n".join(draw_plan(answer, shutil.get_terminal_size().columns, colour)))
+        request = request_from(parse_options(_options.sendable(options)))
+        print("\n".join(draw_plan(answer, request, shutil.get_terminal_size().columns, colour)))
     else:
         headline = "The job would wait:" if answer.would_wait else "The job could never run here:"
         print("\n  ".join(map(printable, [headline, *answer.reasons])))

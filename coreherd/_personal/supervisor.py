@@ -1,6 +1,7 @@
 """The process behind `coreherd up`. Its order comes on stdin, and its one reply goes to stdout."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import signal
@@ -8,8 +9,11 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+import psutil
+
 from coreherd._personal.control import Lifetime
 from coreherd._personal.daemons import Daemons
+from coreherd_node_agent.delegation import claim_tree
 from coreherd_node_agent.keeper.loop import Loop
 from coreherd_shared import wire
 from coreherd_shared.config.load import check_config, load_config, read_source
@@ -27,8 +31,9 @@ _CHECK_SECONDS = 0.01
 
 
 class Supervisor:
-    def __init__(self, folder: ClusterFolder, redis_server: str) -> None:
+    def __init__(self, folder: ClusterFolder, redis_server: str, starters: set[int]) -> None:
         self._folder = folder
+        self._starters = starters
         self._daemons = Daemons(folder, redis_server)
         self._stopping = False
         self._loop = Loop()
@@ -54,6 +59,8 @@ class Supervisor:
         self._loop.when_readable(self._listener.fileno(), self._stop)
         if lifetime != "detached":
             self._loop.when_readable(0, self._stop)
+        # Before any daemon is started, so that all are born where the shepherd needs them.
+        claim_tree(self._folder, self._starters)
         for kind in ("redis", "gateway", "shepherd", "matcher"):
             self._daemons.start(kind)
         store = open_store(self._folder)
@@ -127,6 +134,15 @@ def _hosts_to_start(config: Config, simulate: bool) -> list[str]:
     return hosts or [this_host()]
 
 
+def _starters() -> set[int]:
+    """We, and our parent if it is `coreherd up`. A program that uses the client is not ours."""
+    with contextlib.suppress(psutil.Error):
+        words = [os.path.basename(word) for word in psutil.Process(os.getppid()).cmdline()]
+        if ("coreherd", "up") in itertools.pairwise(words):
+            return {os.getpid(), os.getppid()}
+    return {os.getpid()}
+
+
 def _reply(reply: dict[str, object]) -> None:
     with contextlib.suppress(BrokenPipeError):
         os.write(1, wire.encode(reply))
@@ -135,12 +151,13 @@ def _reply(reply: dict[str, object]) -> None:
 
 def main() -> None:
     path, config_path, simulate, lifetime, redis_server = wire.decode(os.read(0, wire.CHUNK))
+    starters = _starters()
     if lifetime == "detached" and os.fork():
         os._exit(0)
     # A personal cluster has its own Redis, whatever the shell that starts it points to.
     os.environ.pop("COREHERD_REDIS_URL", None)
     configure_logging("supervisor", this_host())
-    supervisor = Supervisor(ClusterFolder(path), redis_server)
+    supervisor = Supervisor(ClusterFolder(path), redis_server, starters)
     try:
         _reply({"result": supervisor.start(config_path, simulate, lifetime)})
         supervisor.watch()

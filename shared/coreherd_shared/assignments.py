@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from coreherd_shared.jobs import JobSpec, Outcome, Request, Share
+from coreherd_shared.jobs import JobSpec, Outcome, Placement, Request, Share
 from coreherd_shared.topology import Topology
 
 
@@ -10,6 +10,7 @@ class Orders(Struct, frozen=True):
     """The part of an assignment that changes. It only moves on, so repeats are harmless."""
 
     go: bool = False
+    addresses: tuple[str, ...] = ()  # of the first host's keeper; there, of every host's
     stop: str | None = None  # the reason
     cancelled: tuple[int, ...] = ()  # positions of single members
 
@@ -27,12 +28,15 @@ class Assignment(Struct, frozen=True):
     members: tuple[int, ...]  # positions, to be run one after another
     incarnation: str
     orders: Orders
+    token: str = ""  # admits calls to the allocation's keepers
+    placement: Placement | None = None  # on the first host
 
 
 class Hardware(Struct, frozen=True):
     topology: Topology
     memory: int
     simulated: bool = False
+    confinement: str | None = None  # "cgroup" or "psutil", once an agent has said
 
 
 class Hello(Struct, frozen=True, tag="hello"):
@@ -49,6 +53,7 @@ class Progress(Struct, frozen=True, tag="progress"):
 
     assignment: str
     job: int
+    address: str | None = None
     prepared: bool = False
     running: int | None = None
     failure: Outcome | None = None  # known, though the tasks may still be ending

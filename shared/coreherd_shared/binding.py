@@ -8,24 +8,20 @@ from collections import defaultdict
 
 from msgspec import Struct
 
-from coreherd_shared.idsets import bits
-from coreherd_shared.jobs import Distribution, Request
-from coreherd_shared.topology import Topology
+from coreherd_shared.affinity import Affinity, Domain
+from coreherd_shared.idsets import bits, mask_of
+from coreherd_shared.jobs import BindLevel, Request
+from coreherd_shared.seats import choose_seats, count_seats
+from coreherd_shared.topology import Core, Topology
+
+_ANYWHERE = Affinity()
+
+Cpus = tuple[int, ...]
 
 
 class Seating(Struct, frozen=True):
-    """How tasks of `threads` threads sit on cores of which `smt` threads are used."""
-
-    threads: int
-    smt: int
-
-    @property
-    def cores_per_seat(self) -> int:
-        return -(-self.threads // self.smt)
-
-    @property
-    def tasks_per_seat(self) -> int:
-        return max(1, self.smt // self.threads)
+    cores_per_seat: int
+    tasks_per_seat: int = 1
 
     def seats_for(self, tasks: int) -> int:
         return -(-tasks // self.tasks_per_seat)
@@ -39,85 +35,145 @@ class Seating(Struct, frozen=True):
 
 class Binding(Struct, frozen=True):
     cores: int  # mask of all that the tasks hold
-    cpus: tuple[tuple[int, ...], ...]  # for each local rank, in thread order
+    cpus: tuple[Cpus, ...]  # each local rank's mask: its threads' own CPUs first, in their order
+
+
+def seating_of(request: Request, smt: int) -> Seating:
+    """How the request's threads sit on cores of which `smt` hardware threads are used."""
+    shares_cores = not (request.affinity and request.affinity.apart)
+    return Seating(
+        -(-request.threads // smt), max(1, smt // request.threads) if shares_cores else 1
+    )
 
 
 def capacity(topology: Topology, free: int, request: Request, smt: int) -> int:
     """The most of the request's tasks that `free` holds."""
-    return Seating(request.threads, smt).tasks_in((free & topology.with_threads(smt)).bit_count())
+    if request.exclusive and topology.usable & ~free:
+        return 0
+    if request.cpu_map:
+        indexes = [topology.index_of.get(cpu) for cpus in request.cpu_map for cpu in cpus]
+        all_free = all(index is not None and free >> index & 1 for index in indexes)
+        return len(request.cpu_map) if all_free else 0
+    affinity = request.affinity or _ANYWHERE
+    pool = _pool(topology, free, affinity, smt)
+    if affinity.whole:
+        units = _whole_units(topology, free, pool, request, smt)
+        coarse = _coarsen(topology, units)
+        return count_seats(coarse, coarse.everything, affinity.count, affinity)
+    seating = seating_of(request, smt)
+    return count_seats(topology, pool, seating.cores_per_seat, affinity) * seating.tasks_per_seat
 
 
 def seat_tasks(topology: Topology, free: int, tasks: int, request: Request, smt: int) -> Binding:
     """`tasks` is at most the `capacity`."""
-    return bind(topology, free, tasks, Seating(request.threads, smt), request.distribute)
-
-
-def bind(
-    topology: Topology, free: int, tasks: int, seating: Seating, distribute: Distribution | None
-) -> Binding:
-    """The caller has made sure that the tasks fit in `free`."""
-    free &= topology.with_threads(seating.smt)
-    count, size = seating.seats_for(tasks), seating.cores_per_seat
-    pack = distribute == "pack" or count == 1
-    seats: list[int] = []
-    taken = 0
-    for seated in range(count):
-        seat = _next_seat(topology, free & ~taken, taken, size, (count - seated) * size, pack)
-        seats.append(seat)
-        taken |= seat
-    seats.sort(key=lambda seat: seat & -seat)
-    cpus = [each for seat in seats for each in _share_out(topology, seat, seating)][:tasks]
+    affinity = request.affinity or _ANYWHERE
+    if request.cpu_map:
+        seated = [(topology.cores_of(set(cpus)), cpus) for cpus in request.cpu_map[:tasks]]
+    elif affinity.whole:
+        seated = _seat_on_whole_units(topology, free, tasks, request, smt)
+    else:
+        seated = _seat_on_cores(topology, free, tasks, request, smt)
+    if request.distribute == "cyclic":
+        seated = _deal_over_sockets(topology, seated)
+    held = topology.usable if request.exclusive else 0
+    for seat, _ in seated:
+        held |= seat
+    for level in (affinity.whole, affinity.alone):
+        if level:
+            held = topology.enclosing(held, level) & topology.usable
     return Binding(
-        taken, tuple(_deal_over_sockets(topology, cpus) if distribute == "cyclic" else cpus)
+        held, tuple(_widen(topology, held, seat, cpus, request.bind) for seat, cpus in seated)
     )
 
 
-def _next_seat(topology: Topology, free: int, ours: int, size: int, wanted: int, pack: bool) -> int:
-    """From the smallest kind of domain that can hold it: cache, NUMA node, socket or host."""
-    levels = [[topology.everything], topology.sockets, topology.numa_nodes, topology.caches]
-    while not any((domain & free).bit_count() >= size for domain in levels[-1]):
-        levels.pop()
-
-    def preference(domain: int) -> list[int]:
-        enclosing = topology.domains_of[domain.bit_length() - 1][: len(levels) - 1]
-        # Fast cores first, whatever else is asked.
-        key = [-min(size, (domain & free & speed).bit_count()) for speed in topology.speeds[:-1]]
-        for outer in enclosing:
-            held, left = (outer & ours).bit_count(), (outer & free).bit_count()
-            # Packing fills the fullest domain that suffices, and so keeps empty ones whole.
-            key += [-held, max(0, wanted - left), left] if pack else [held, -left]
-        return key
-
-    fitting = (domain for domain in levels[-1] if (domain & free).bit_count() >= size)
-    return _take(topology, min(fitting, key=preference) & free, size)
+def _pool(topology: Topology, free: int, affinity: Affinity, smt: int) -> int:
+    """The cores that tasks may sit on."""
+    if affinity.alone:
+        free = sum(_untouched(topology, free, affinity.alone))
+    return free & topology.with_threads(smt)
 
 
-def _take(topology: Topology, available: int, size: int) -> int:
-    """`size` cores, fastest first, from as few NUMA nodes and caches as will do."""
-    by_room = [
-        sorted(filter(None, (each & available for each in level)), key=lambda m: -m.bit_count())
-        for level in (topology.sockets, topology.numa_nodes, topology.caches)
-    ]
-    ordered = (
-        index
-        for speed in topology.speeds
-        for socket in by_room[0]
-        for node in by_room[1]
-        if node & socket
-        for cache in by_room[2]
-        for index in bits(cache & node & speed)
+def _untouched(topology: Topology, free: int, level: Domain) -> list[int]:
+    """A reserved core belongs to no job, so its domain still counts as whole."""
+    domains = (domain & topology.usable for domain in topology.domains(level))
+    return [domain for domain in domains if domain and not domain & ~free]
+
+
+def _seat_on_cores(
+    topology: Topology, free: int, tasks: int, request: Request, smt: int
+) -> list[tuple[int, Cpus]]:
+    affinity = request.affinity or _ANYWHERE
+    seating, threads = seating_of(request, smt), request.threads
+    count, pool = seating.seats_for(tasks), _pool(topology, free, affinity, smt)
+    pack = request.distribute == "pack" or count == 1
+    seated = []
+    for seat in choose_seats(topology, pool, count, seating.cores_per_seat, affinity, pack):
+        cpus = _cpus_in_use(topology, seat, smt)
+        seated += [
+            (seat, cpus[n * threads : (n + 1) * threads]) for n in range(seating.tasks_per_seat)
+        ]
+    return seated[:tasks]
+
+
+def _whole_units(topology: Topology, free: int, pool: int, request: Request, smt: int) -> list[int]:
+    """The untouched sockets or NUMA nodes that can take their part of a task's threads."""
+    affinity = request.affinity
+    assert affinity
+    assert affinity.whole
+    units = (domain & pool for domain in _untouched(topology, free, affinity.whole))
+    return [unit for unit in units if unit.bit_count() * smt * affinity.count >= request.threads]
+
+
+def _coarsen(topology: Topology, units: list[int]) -> Topology:
+    """Each unit as one core, so that whole domains are chosen as cores are."""
+    samples = (topology.cores[unit.bit_length() - 1] for unit in units)
+    return Topology(
+        tuple(Core((n,), each.socket, each.numa, 0, each.speed) for n, each in enumerate(samples))
     )
-    return sum(1 << index for index in itertools.islice(ordered, size))
 
 
-def _share_out(topology: Topology, seat: int, seating: Seating) -> list[tuple[int, ...]]:
-    cpus = [cpu for index in bits(seat) for cpu in topology.cores[index].cpus[: seating.smt]]
-    threads = seating.threads
-    return [tuple(cpus[n * threads : (n + 1) * threads]) for n in range(seating.tasks_per_seat)]
+def _seat_on_whole_units(
+    topology: Topology, free: int, tasks: int, request: Request, smt: int
+) -> list[tuple[int, Cpus]]:
+    affinity = request.affinity
+    assert affinity
+    units = _whole_units(topology, free, _pool(topology, free, affinity, smt), request, smt)
+    coarse = _coarsen(topology, units)
+    pack = request.distribute == "pack" or tasks == 1
+    seated = []
+    for chosen in choose_seats(coarse, coarse.everything, tasks, affinity.count, affinity, pack):
+        own = [units[index] for index in bits(chosen)]
+        if affinity.fills:
+            seated.append((sum(own), _cpus_in_use(topology, sum(own), smt)))
+            continue
+        # An even part of the threads on each unit.
+        each, extra = divmod(request.threads, len(own))
+        parts = (
+            _cpus_in_use(topology, unit, smt)[: each + (n < extra)] for n, unit in enumerate(own)
+        )
+        seated.append((sum(own), tuple(itertools.chain(*parts))))
+    return seated
 
 
-def _deal_over_sockets(topology: Topology, tasks: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
+def _cpus_in_use(topology: Topology, cores: int, smt: int) -> Cpus:
+    return tuple(cpu for index in bits(cores) for cpu in topology.cores[index].cpus[:smt])
+
+
+def _deal_over_sockets(
+    topology: Topology, seated: list[tuple[int, Cpus]]
+) -> list[tuple[int, Cpus]]:
     by_socket = defaultdict(list)
-    for cpus in tasks:
-        by_socket[topology.cores[topology.index_of[cpus[0]]].socket].append(cpus)
-    return [cpus for turn in itertools.zip_longest(*by_socket.values()) for cpus in turn if cpus]
+    for seat, cpus in seated:
+        by_socket[topology.cores[topology.index_of[cpus[0]]].socket].append((seat, cpus))
+    return [task for turn in itertools.zip_longest(*by_socket.values()) for task in turn if task]
+
+
+def _widen(topology: Topology, held: int, seat: int, own: Cpus, level: BindLevel | None) -> Cpus:
+    if level is None or level == "thread":
+        return own
+    if level == "core":
+        cores = mask_of(topology.index_of[cpu] for cpu in own)
+    else:
+        cores = held if level == "none" else topology.enclosing(seat, level) & held
+    others = {cpu for index in bits(cores) for cpu in topology.cores[index].cpus}.difference(own)
+    return (*own, *sorted(others))

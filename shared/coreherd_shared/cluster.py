@@ -68,7 +68,8 @@ def describe_host(name: str, config: Config, ledger: Ledger) -> Host:
         memory = settings.memory
     usable = held = 0
     if topology:
-        usable = topology.everything & ~topology.cores_of(settings.reserved_cpus)
+        topology = topology.reserving(settings.reserved_cpus)
+        usable = topology.usable
         held = topology.cores_of(ledger.held_cpus)
     state = _state(name, config, ledger)
     return Host(name, state, settings, ledger, topology, memory, usable, usable & ~held)

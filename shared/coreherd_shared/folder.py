@@ -19,6 +19,7 @@ class ClusterFolder:
         self.gateway_socket = f"{self.private}/gateway.sock"
         self.shepherd_socket = f"{self.private}/shepherd.sock"
         self.supervisor_socket = f"{self.private}/supervisor.sock"
+        self.cgroup_record = f"{self.private}/cgroup"
 
     def host_state(self, host: str) -> str:
         return f"{self.private}/hosts/{host}"

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from coreherd_shared.idsets import bits, mask_of
 
+SMT_MODES = {"off": 1, "1": 1, "2": 2, "4": 4, "8": 8}
 _MOST_CPUS = 8192
 
 
@@ -25,12 +26,28 @@ class Core(Struct, frozen=True, array_like=True):
         return self.cpus[0]
 
 
-class Topology(Struct, frozen=True, dict=True):
+class Topology(Struct, frozen=True, dict=True, omit_defaults=True):
     cores: tuple[Core, ...]  # neighbours stand together: by socket, NUMA node, then cache
+    reserved: int = 0  # mask of the cores that go to no job; from the settings, so never stored
 
     @cached_property
     def everything(self) -> int:
         return (1 << len(self.cores)) - 1
+
+    @cached_property
+    def usable(self) -> int:
+        return self.everything & ~self.reserved
+
+    @cached_property
+    def _variants(self) -> dict[int, "Topology"]:
+        return {}
+
+    def reserving(self, cpus: Set[int]) -> "Topology":
+        """Kept, so that a host which is described again does not work out its domains again."""
+        if not cpus:
+            return self
+        reserved = self.cores_of(cpus)
+        return self._variants.setdefault(reserved, Topology(self.cores, reserved))
 
     @cached_property
     def sockets(self) -> list[int]:
@@ -76,6 +93,16 @@ class Topology(Struct, frozen=True, dict=True):
     def with_threads(self, smt: int) -> int:
         """The cores that have at least `smt` hardware threads."""
         return self._by_width[smt] if smt < len(self._by_width) else 0
+
+    def domains(self, level: str | None) -> list[int]:
+        """The sockets, the NUMA nodes, or for None the whole host."""
+        if level is None:
+            return [self.everything]
+        return self.sockets if level == "socket" else self.numa_nodes
+
+    def enclosing(self, cores: int, level: str) -> int:
+        """All of each socket or NUMA node that `cores` touches."""
+        return sum(domain for domain in self.domains(level) if domain & cores)
 
     def cores_of(self, cpus: Set[int]) -> int:
         return mask_of(self.index_of[cpu] for cpu in cpus if cpu in self.index_of)

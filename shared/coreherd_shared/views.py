@@ -32,6 +32,7 @@ class HostInfo(Struct, frozen=True, kw_only=True):
     slots_used: int
     memory: int | None
     memory_used: int
+    confinement: str | None = None  # "cgroup" or "psutil"; None until its agent has reported
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -69,6 +70,13 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     array: str | None
     members: dict[str, int]  # of an array: how many are in each state
     events: list[Event]
+
+
+class StepInfo(Struct, frozen=True, kw_only=True):
+    state: str
+    exit_code: int | None
+    reasons: list[str]
+    tasks: list[TaskInfo]
 
 
 class QueueInfo(Struct, frozen=True, kw_only=True):

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from coreherd_shared.binding import Seating, bind
+from coreherd_shared.binding import capacity, seat_tasks, seating_of
 from coreherd_shared.idsets import bits, mask_of
+from coreherd_shared.jobs import Request
 from coreherd_shared.topology import Core, Topology, parse_shape
 
 NUMBERINGS = {
@@ -28,7 +29,7 @@ def two_by_ten(width, numbering):
 
 def bound(topology, tasks, threads=1, smt=1, distribute=None, free=None):
     free = topology.everything if free is None else free
-    return bind(topology, free, tasks, Seating(threads, smt), distribute)
+    return seat_tasks(topology, free, tasks, Request(threads=threads, distribute=distribute), smt)
 
 
 def sockets_of(topology, binding):
@@ -116,15 +117,15 @@ DISTRIBUTE = st.sampled_from([None, "balance", "pack", "cyclic"])
 def test_masks_are_disjoint_free_and_of_the_size_asked(host, tasks, threads, power, distribute):
     topology, free = host
     smt = min(2**power, max(len(core.cpus) for core in topology.cores))
-    seating = Seating(threads, smt)
-    tasks = min(tasks, seating.tasks_in((free & topology.with_threads(smt)).bit_count()))
+    request = Request(threads=threads, distribute=distribute)
+    tasks = min(tasks, capacity(topology, free, request, smt))
     assume(tasks)
-    binding = bind(topology, free, tasks, seating, distribute)
+    binding = seat_tasks(topology, free, tasks, request, smt)
     cpus = sum(binding.cpus, ())
     assert [len(each) for each in binding.cpus] == [threads] * tasks
     assert len(set(cpus)) == len(cpus)
     assert binding.cores == topology.cores_of(set(cpus))
-    assert binding.cores.bit_count() == seating.cores_for(tasks)
+    assert binding.cores.bit_count() == seating_of(request, smt).cores_for(tasks)
     assert not binding.cores & ~free
     assert max(Counter(topology.index_of[cpu] for cpu in cpus).values()) <= smt
 
@@ -150,3 +151,23 @@ def test_no_faster_core_is_left_free(host, tasks, distribute):
     taken = bound(topology, tasks, distribute=distribute, free=free).cores
     slowest = min(topology.cores[index].speed for index in bits(taken))
     assert all(topology.cores[index].speed <= slowest for index in bits(free & ~taken))
+
+
+def caches_of(*sizes):
+    caches = [cache for cache, size in enumerate(sizes) for _ in range(size)]
+    return Topology(tuple(Core((n,), 0, 0, cache) for n, cache in enumerate(caches)))
+
+
+def test_a_task_wider_than_a_cache_ends_in_the_smallest_gap():
+    assert bound(caches_of(3, 3, 1), 1, 4).cpus == ((0, 1, 2, 6),)
+
+
+def test_balanced_tasks_leave_an_empty_cache_whole():
+    topology = Topology(tuple(Core((n,), n // 8, n // 8, n // 4) for n in range(16)))
+    assert bound(topology, 2, free=0b1110_1111_1110_1111).cpus == ((5,), (13,))
+
+
+def test_tasks_are_even_over_numa_nodes_when_a_socket_is_half_taken():
+    topology = Topology(tuple(Core((n,), n // 8, n // 4, n // 4) for n in range(16)))
+    cpus = bound(topology, 6, free=0xFFF0).cpus
+    assert [cpu // 4 for (cpu,) in cpus] == [1, 1, 2, 2, 3, 3]

@@ -6,7 +6,7 @@ import pytest
 
 from coreherd._cli.main import main
 from coreherd._cli.picture import draw_plan
-from tests.decisions.sites import cluster_of, hosts_with_slots, ledger, plan
+from tests.decisions.sites import cluster_of, hosts_with_slots, ledger, plan, request
 from tests.support import EXAMPLE_SITE
 
 
@@ -24,7 +24,7 @@ def coreherd(monkeypatch, capsys):
 def test_the_picture_shows_ranks_and_why_other_cores_are_not_used():
     site = '[cluster_hosts.a]\nhosts = "n1"\ntopology = "2x4x2"\nreserved_cpus = "0"'
     answer = plan(cluster_of(site, n1=ledger(held_cpus=frozenset({8}))), tasks=2, threads=2)
-    assert "\n".join(draw_plan(answer, 80, colour=False)).split("\n")[2:] == [
+    assert "\n".join(draw_plan(answer, request(threads=2), 80, colour=False)).split("\n")[2:] == [
         "n1: ranks 0-1",
         "  socket 0",
         "    cpu        0  2  4  6",
@@ -42,7 +42,7 @@ def test_the_picture_shows_ranks_and_why_other_cores_are_not_used():
 
 def test_a_large_picture_wraps_and_leaves_hosts_out():
     answer = plan(cluster_of(hosts_with_slots(*[1] * 10)), tasks=10)
-    lines = "\n".join(draw_plan(answer, 30, colour=False)).split("\n")
+    lines = "\n".join(draw_plan(answer, request(), 30, colour=False)).split("\n")
     assert max(len(line) for line in lines if line.startswith("  ")) <= 30
     assert "and n[9-10]; --json lists every task" in lines
 
@@ -51,7 +51,8 @@ def test_plan_as_json(coreherd):
     status, out, _ = coreherd("plan -n 12 --pe mpi4 --tag AVX2 --json --config")
     answer = json.loads(out)
     assert (status, answer["fits"], answer["queues"], answer["reasons"]) == (0, True, ["cpu"], [])
-    assert answer["tasks"][4] == {"rank": 4, "host": "node02", "cpus": [0], "gpus": []}
+    fixed = {"rank": 4, "host": "node02", "cpus": [0], "gpus": []}
+    assert fixed.items() <= answer["tasks"][4].items()
 
 
 @pytest.mark.parametrize(

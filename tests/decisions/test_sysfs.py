@@ -3,8 +3,9 @@ from collections import defaultdict
 import pytest
 
 from coreherd import Client
-from coreherd_shared.binding import Seating, bind
+from coreherd_shared.binding import seat_tasks
 from coreherd_shared.errors import InvalidRequestError
+from coreherd_shared.jobs import Request
 from coreherd_shared.sysfs import read_topology
 from coreherd_shared.topology import Core
 from tests.decisions.sites import config_of
@@ -41,9 +42,13 @@ def test_real_machines_read_as_hwloc_reads_them(reference, tmp_path, name):
     topology = read_topology(str(tmp_path))
     sockets = topology.sockets
     threads = min(socket.bit_count() for socket in sockets)
-    binding = bind(topology, topology.everything, len(sockets), Seating(threads, 1), None)
+    binding = seat_tasks(topology, topology.everything, len(sockets), Request(threads=threads), 1)
     for cpus, socket in zip(binding.cpus, sockets, strict=True):
         assert not topology.cores_of(set(cpus)) & ~socket
+
+    nodes = topology.numa_nodes
+    binding = seat_tasks(topology, topology.everything, len(nodes), Request(), 1)
+    assert [topology.domains_of[topology.index_of[cpu]][1] for (cpu,) in binding.cpus] == nodes
 
 
 @pytest.fixture

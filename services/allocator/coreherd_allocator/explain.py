@@ -6,12 +6,23 @@ from collections.abc import Iterator
 from msgspec import structs
 
 from coreherd_allocator.placement import cluster_limits, fit_layout
-from coreherd_allocator.room import CORES, Demand, Limit, limits, needs, room, unmet_comparisons
+from coreherd_allocator.room import (
+    CORES,
+    Demand,
+    Limit,
+    booked_seating,
+    limits,
+    needs,
+    room,
+    unmet_comparisons,
+)
+from coreherd_allocator.smt import smt_in_force
 from coreherd_allocator.spread import Layout, contradiction, layout_of
 from coreherd_shared.cluster import MEMORY, SLOTS, Cluster, Host, consumable
 from coreherd_shared.config.model import Queue
 from coreherd_shared.hostnames import fold_hosts
-from coreherd_shared.jobs import Match
+from coreherd_shared.idsets import format_idset
+from coreherd_shared.jobs import Match, Request
 from coreherd_shared.units import format_size
 from coreherd_shared.wording import counted
 
@@ -77,8 +88,47 @@ def _describe(demand: Demand, host: Host, queue: Queue, layout: Layout, free: st
     if not found:
         return "not yet seen"
     tightest = min(found, key=lambda limit: limit.tasks)
-    left = _amount(demand, tightest.resource, tightest.left)
-    return f"room for {counted(tightest.tasks, 'task')} ({left}{free})"
+    smt = smt_in_force(demand.request, queue, host)
+    cause = _amount(demand, tightest.resource, tightest.left, smt) + free
+    if tightest.resource == CORES and demand.request.cpu_map:
+        cause = "as many as --cpu-map lists"
+    elif tightest.resource == CORES and (conditions := _conditions(demand.request)):
+        cause += f"; {conditions}"
+    return f"room for {counted(tightest.tasks, 'task')} ({cause})"
+
+
+def _conditions(request: Request) -> str:
+    conditions = request.affinity.conditions() if request.affinity else []
+    return f"--affinity needs {' and '.join(conditions)}" if conditions else ""
+
+
+def _unmet_affinity(request: Request, enough_cores: bool) -> str:
+    """Empty if the number of cores is the whole story."""
+    conditions, affinity = _conditions(request), request.affinity
+    if not (affinity and conditions and (enough_cores or affinity.whole)):
+        return ""
+    if affinity.fills:
+        return conditions
+    return f"{conditions}, with {counted(request.threads, 'thread')} a task"
+
+
+def _missing_cores(request: Request, host: Host) -> str:
+    """For a job that wants particular cores, which of them it cannot have."""
+    assert host.topology
+    faults = defaultdict(list)
+    for cpu in (cpu for cpus in request.cpu_map for cpu in cpus):
+        if (index := host.topology.index_of.get(cpu)) is None:
+            faults["that it does not have"].append(cpu)
+        elif not host.usable >> index & 1:
+            faults["on reserved cores"].append(cpu)
+        elif not host.free >> index & 1:
+            faults["on cores that other jobs hold"].append(cpu)
+    found = [
+        f"--cpu-map names CPUs {fault}: {format_idset(cpus)}" for fault, cpus in faults.items()
+    ]
+    if request.exclusive and (held := (host.usable & ~host.free).bit_count()):
+        found.append(f"other jobs hold {counted(held, 'core')}, and --exclusive needs them all")
+    return "; ".join(found)
 
 
 def _comparisons(demand: Demand, host: Host) -> Iterator[str]:
@@ -91,7 +141,14 @@ def _comparisons(demand: Demand, host: Host) -> Iterator[str]:
 def _shortfall(
     demand: Demand, host: Host, queue: Queue, limit: Limit, tasks: int, layout: Layout, free: str
 ) -> str:
-    needed = cores = demand.seating.cores_for(tasks)
+    request = demand.request
+    if limit.resource == CORES and (missing := _missing_cores(request, host)):
+        return missing
+    smt = smt_in_force(request, queue, host)
+    has = _amount(demand, limit.resource, limit.left, smt)
+    needed = cores = booked_seating(request, host, smt).cores_for(tasks)
+    if limit.resource == CORES and (unmet := _unmet_affinity(request, needed <= limit.left)):
+        return f"{has}{free}, but {unmet}"
     once = False
     for need in needs(demand, host, queue, first=True):
         if need.resource == limit.resource:
@@ -99,16 +156,12 @@ def _shortfall(
             once = bool(need.once)
     who = "the job" if once else "a task"
     if tasks > 1 and not once:
-        who = (
-            f"--tasks-per-node {tasks}"
-            if demand.request.tasks_per_node
-            else f"the rule {layout.rule}"
-        )
-    has = _amount(demand, limit.resource, limit.left)
+        who = f"--tasks-per-node {tasks}" if request.tasks_per_node else f"the rule {layout.rule}"
+        who = "--cpu-map" if request.cpu_map else who
     return f"{has}{free}, and {who} needs {_amount(demand, limit.resource, needed, bare=True)}"
 
 
-def _amount(demand: Demand, resource: str, amount: int, bare: bool = False) -> str:
+def _amount(demand: Demand, resource: str, amount: int, smt: int = 1, bare: bool = False) -> str:
     if resource == MEMORY:
         return format_size(amount) + ("" if bare else " of memory")
     for known, _ in demand.complexes:
@@ -117,6 +170,5 @@ def _amount(demand: Demand, resource: str, amount: int, bare: bool = False) -> s
     if bare:
         return str(amount)
     if resource == CORES:
-        smt = demand.seating.smt
         return counted(amount, "core") + (f" with {smt} threads" if smt > 1 else "")
     return counted(amount, "slot" if resource == SLOTS else "queue slot")

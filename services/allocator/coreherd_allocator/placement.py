@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from msgspec import structs
 
 from coreherd_allocator.room import Demand, charges, room
+from coreherd_allocator.smt import smt_in_force
 from coreherd_allocator.spread import Layout, Portion, contradiction, layout_of, spread
-from coreherd_shared.binding import bind
+from coreherd_shared.binding import seat_tasks
 from coreherd_shared.cluster import Cluster, Host, consumable
 from coreherd_shared.config.complexes import Complex
 from coreherd_shared.config.model import Queue
@@ -100,13 +101,14 @@ def _claim(demand: Demand, match: Match, cluster: Cluster, portions: list[Portio
     for name, tasks in portions:
         host = cluster.hosts[name]
         assert host.topology
-        binding = bind(host.topology, host.free, tasks, demand.seating, demand.request.distribute)
+        smt = smt_in_force(demand.request, queue, host)
+        binding = seat_tasks(host.topology, host.free, tasks, demand.request, smt)
         cores = tuple(host.topology.cores[index] for index in bits(binding.cores))
         taken = tuple(charges(demand, host, queue, not shares, tasks))
         holds.append(Hold(host.ledger.hello, tuple(core.id for core in cores), taken))
         request = demand.request
         limit = request.memory * tasks if request.memory else request.memory_per_node
-        shares.append(Share(name, rank, size, binding.cpus, cores, demand.seating.smt, limit))
+        shares.append(Share(name, rank, size, binding.cpus, cores, smt, limit))
         rank += tasks
     pooled: tuple[Charge, ...] = tuple(
         (

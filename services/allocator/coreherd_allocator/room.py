@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from coreherd_shared.binding import Seating
+from coreherd_allocator.smt import smt_in_force
+from coreherd_shared.binding import Seating, capacity, seating_of
 from coreherd_shared.cluster import MEMORY, SLOTS, Host, consumable, queue_slots
 from coreherd_shared.config.complexes import Complex, Value, find_complex
 from coreherd_shared.config.model import Config, Queue
@@ -20,7 +21,6 @@ class Demand:
 
     def __init__(self, request: Request, config: Config) -> None:
         self.request = request
-        self.seating = Seating(request.threads, request.smt or 1)
         self.complexes: list[tuple[Complex, Value]] = []
         for name, text in request.complexes:
             known = find_complex(name, config.complexes)
@@ -81,11 +81,11 @@ def needs(demand: Demand, host: Host, queue: Queue, first: bool) -> Iterator[Nee
         offered = settings.complex_values.get(known.name)
         if not known.consumable or (offered is None and known.total is not None):
             continue
-        name, capacity = consumable(known.name), int(offered or 0)
+        name, most = consumable(known.name), int(offered or 0)
         if known.consumable == "slot":
-            yield Need(name, capacity, each_task=int(asked))
+            yield Need(name, most, each_task=int(asked))
         elif known.consumable == "host" or first:
-            yield Need(name, capacity, once=int(asked))
+            yield Need(name, most, once=int(asked))
 
 
 def unmet_comparisons(demand: Demand, host: Host) -> Iterator[tuple[Complex, Value]]:
@@ -95,11 +95,20 @@ def unmet_comparisons(demand: Demand, host: Host) -> Iterator[tuple[Complex, Val
             yield known, asked
 
 
+def booked_seating(request: Request, host: Host, smt: int) -> Seating:
+    """The cores that memory is booked for: those that the tasks sit on."""
+    affinity = request.affinity
+    if not (affinity and affinity.whole and host.topology and host.usable):
+        return seating_of(request, smt)
+    sizes = ((each & host.usable).bit_count() for each in host.topology.domains(affinity.whole))
+    return Seating(affinity.count * min(filter(None, sizes)))
+
+
 def limits(demand: Demand, host: Host, queue: Queue, first: bool) -> Iterator[Limit]:
-    seating = demand.seating
+    smt = smt_in_force(demand.request, queue, host)
     if host.topology:
-        cores = (host.free & host.topology.with_threads(seating.smt)).bit_count()
-        yield Limit(seating.tasks_in(cores), CORES, cores)
+        cores = (host.free & host.topology.with_threads(smt)).bit_count()
+        yield Limit(capacity(host.topology, host.free, demand.request, smt), CORES, cores)
     for need in needs(demand, host, queue, first):
         if need.capacity is None:
             continue
@@ -109,6 +118,7 @@ def limits(demand: Demand, host: Host, queue: Queue, first: bool) -> Iterator[Li
         elif need.each_task:
             yield Limit(left // need.each_task, need.resource, left)
         elif need.each_core:
+            seating = booked_seating(demand.request, host, smt)
             yield Limit(seating.tasks_in(left // need.each_core), need.resource, left)
 
 
@@ -122,7 +132,8 @@ def room(demand: Demand, host: Host, queue: Queue, first: bool = False) -> int:
 
 
 def charges(demand: Demand, host: Host, queue: Queue, first: bool, tasks: int) -> Iterator[Charge]:
-    cores = demand.seating.cores_for(tasks)
+    smt = smt_in_force(demand.request, queue, host)
+    cores = booked_seating(demand.request, host, smt).cores_for(tasks)
     for need in needs(demand, host, queue, first):
         if amount := need.each_task * tasks + need.each_core * cores + need.once:
             yield need.resource, amount, UNLIMITED if need.capacity is None else need.capacity

@@ -44,6 +44,7 @@ def host_info(host: Host, cluster: Cluster) -> HostInfo:
         slots_used=host.used(SLOTS),
         memory=host.memory,
         memory_used=host.used(MEMORY),
+        confinement=host.ledger.hardware.confinement if host.ledger.hardware else None,
     )
 
 

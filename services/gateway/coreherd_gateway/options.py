@@ -5,14 +5,17 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, get_args
 
+from coreherd_gateway.affinity_string import parse_affinity
+from coreherd_gateway.placement_options import expand, parse_cpu_map
 from coreherd_shared import units
 from coreherd_shared.arrays import parse_array
 from coreherd_shared.config.complexes import split_pairs
 from coreherd_shared.errors import InvalidRequestError
 from coreherd_shared.hostnames import MOST_HOSTS, expand_hosts, split_host_list
-from coreherd_shared.jobs import Distribution, Pinning, Request, Wiring
+from coreherd_shared.jobs import BindLevel, Distribution, MemoryPolicy, Pinning, Request, Wiring
 from coreherd_shared.rules import MOST_TASKS, parse_rule
 from coreherd_shared.tags import parse_tags
+from coreherd_shared.topology import SMT_MODES
 from coreherd_shared.wording import suggest
 
 _count = partial(units.parse_count, least=1, most=MOST_TASKS)
@@ -99,8 +102,13 @@ def _address(value: object) -> str:
 PARSERS: dict[str, Callable[[Any], object]] = {
     "tasks": _task_range,
     "threads": _count,
-    "smt": partial(_choice, {"off": 1, "1": 1, "2": 2, "4": 4, "8": 8}),
+    "smt": partial(_choice, SMT_MODES),
     "distribute": partial(_choice, {name: name for name in get_args(Distribution)}),
+    "bind": partial(_choice, {name: name for name in get_args(BindLevel)}),
+    "membind": partial(_choice, {name: name for name in get_args(MemoryPolicy)}),
+    "affinity": lambda value: parse_affinity(_text(value)),
+    "cpu_map": lambda value: parse_cpu_map(_text(value)),
+    "exclusive": units.parse_flag,
     "pe": _text,
     "allocation_rule": parse_rule,
     "nodes": _count,
@@ -126,7 +134,11 @@ PARSERS: dict[str, Callable[[Any], object]] = {
     "thread_variables": partial(_choice, {"on": True, "off": False}),
 }
 _FLAGS = {"tags": "--tag", "complexes": "-l"}
-_RIVALS = [("pe", "allocation_rule"), ("memory", "memory_per_node")]
+_RIVALS = [
+    ("pe", "allocation_rule"),
+    ("memory", "memory_per_node"),
+    *(("cpu_map", other) for other in ("affinity", "smt", "distribute")),
+]
 
 
 def _flag(name: str) -> str:
@@ -157,6 +169,10 @@ def parse_options(given: Mapping[str, object]) -> dict[str, Any]:
 
 
 def request_from(options: Mapping[str, Any]) -> Request:
+    try:
+        options = expand(options)
+    except ValueError as error:
+        raise InvalidRequestError(str(error)) from None
     implied = options.get("nodes", 1) * options.get("tasks_per_node", 1)
     least, most = options.get("tasks", (implied, implied))
     if most > MOST_TASKS:

@@ -30,6 +30,7 @@ from coreherd_shared import daemon, wire
 from coreherd_shared.codec import from_plain, to_plain
 from coreherd_shared.errors import ClusterUnavailableError, CoreherdError, InvalidRequestError
 from coreherd_shared.folder import ClusterFolder
+from coreherd_shared.keeper_calls import stream_host
 from coreherd_shared.logs import log
 from coreherd_shared.store.connection import RETRY_SECONDS, UNREACHABLE, Store, wait_for_store
 
@@ -116,7 +117,7 @@ def serve(folder: ClusterFolder) -> None:
     folder.lock("gateway")
     store = wait_for_store(folder)
     daemon.hold_stop_signals()
-    gateway = Gateway(store, os.environ.get("COREHERD_STREAM_HOST", "127.0.0.1"))
+    gateway = Gateway(store, stream_host())
     listener = wire.listen(folder.gateway_socket)
     threading.Thread(target=gateway.accept_forever, args=[listener], daemon=True).start()
     daemon.repeat_until_stopped(lambda: None, 3600)

@@ -10,9 +10,10 @@ from msgspec import structs
 
 from coreherd_node_agent.host_files import HostFiles
 from coreherd_node_agent.keeper import processes
+from coreherd_node_agent.keeper.cgroup_tree import remove_linked
 from coreherd_node_agent.keeper.journal import JournalReader, JournalWriter
 from coreherd_node_agent.keeper.link import Launch, Message
-from coreherd_node_agent.keeper.tasks import marker_of
+from coreherd_node_agent.keeper.environment import marker_of
 from coreherd_node_agent.keepers import Keepers
 from coreherd_node_agent.news import News
 from coreherd_shared import wire
@@ -56,6 +57,8 @@ class Follower:
                 self._listen_to_keeper()
                 if self._needs_keeper():
                     time.sleep(RETRY_SECONDS)
+            while not remove_linked(self._files.journal(self._assignment.id)):
+                time.sleep(RETRY_SECONDS)
             if not self._news.finished:
                 self._give_up()
             self._report()

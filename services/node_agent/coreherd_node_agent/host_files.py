@@ -5,6 +5,7 @@ import os
 import secrets
 from pathlib import Path
 
+from coreherd_node_agent.keeper.cgroup_tree import link_beside
 from coreherd_shared.folder import ClusterFolder
 
 
@@ -32,6 +33,7 @@ class HostFiles:
         return {journal.stem for journal in self._path.glob("*.journal")}
 
     def forget(self, assignment: str) -> None:
-        for path in (self.socket(assignment), self.journal(assignment)):
+        journal = self.journal(assignment)
+        for path in (self.socket(assignment), link_beside(journal), journal):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(path)

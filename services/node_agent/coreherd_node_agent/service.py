@@ -4,10 +4,13 @@ import contextlib
 import threading
 
 import redis
+from msgspec import structs
 
+from coreherd_node_agent.delegation import has_tree
 from coreherd_node_agent.follower import Follower
 from coreherd_node_agent.hardware import discover
 from coreherd_node_agent.host_files import HostFiles
+from coreherd_node_agent.keeper.cgroup_tree import remove_linked
 from coreherd_node_agent.keeper.link import Message
 from coreherd_node_agent.keepers import Keepers
 from coreherd_shared import daemon, wire
@@ -26,6 +29,7 @@ _LAST_REPORT_SECONDS = 0.5
 class Agent:
     def __init__(self, store: Store, folder: ClusterFolder, host: str, hardware: Hardware) -> None:
         self._store = store
+        self._folder = folder
         self._files = HostFiles(folder, host)
         self._keepers = Keepers(folder.shepherd_socket)
         self._host = host
@@ -64,13 +68,25 @@ class Agent:
             self._changed.notify_all()
 
     def _dismiss(self, assignment_id: str) -> None:
-        with contextlib.suppress(OSError):
+        try:
             keeper = wire.connect(self._files.socket(assignment_id))
             with keeper.socket:
                 keeper.send(to_plain(Message(orders=_UNKNOWN)))
+        except OSError:
+            if not remove_linked(self._files.journal(assignment_id)):
+                return  # the next beat comes back to it
         self._files.forget(assignment_id)
 
+    def _note_confinement(self) -> None:
+        """The shepherd decides it, and may start after us, or again in another cgroup."""
+        confinement = "cgroup" if has_tree(self._folder) else "psutil"
+        if confinement != self._hello.hardware.confinement:
+            hardware = structs.replace(self._hello.hardware, confinement=confinement)
+            self._hello = structs.replace(self._hello, hardware=hardware)
+            self._joined = False
+
     def beat(self) -> None:
+        self._note_confinement()
         rejoined = host_side.beat(self._store, self._host, self._hello, first=not self._joined)
         self._joined = True
         assigned = host_side.assigned(self._store, self._host)

@@ -7,7 +7,9 @@ import socket
 
 import psutil
 
+from coreherd_node_agent.delegation import claim_tree
 from coreherd_node_agent.keeper import processes
+from coreherd_node_agent.keeper.confinement import use_cgroups
 from coreherd_node_agent.keeper.loop import Loop
 from coreherd_node_agent.keeper.main import Keeper
 from coreherd_shared import wire
@@ -21,6 +23,7 @@ def serve(folder: ClusterFolder) -> None:
     # Whatever our parent left open would reach every task.
     _close_all_but(-1)
     folder.lock("shepherd")
+    use_cgroups(claim_tree(folder))
     processes.adopt_orphans()
     Shepherd(wire.listen(folder.shepherd_socket)).run()
 

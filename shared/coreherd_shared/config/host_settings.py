@@ -1,4 +1,4 @@
-"""Reads the settings that take overrides: a host's, and a queue's `slots` and `seq_no`."""
+"""Reads the settings that take overrides: all of a host's, and some of a queue's."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -18,6 +18,7 @@ from coreherd_shared.config.overrides import (
 )
 from coreherd_shared.hostnames import fold_hosts, split_host_list
 from coreherd_shared.idsets import parse_idset
+from coreherd_shared.topology import SMT_MODES
 
 Parser = Callable[[Any], object]
 
@@ -38,12 +39,19 @@ def _cpus(value: object) -> frozenset[int]:
     return parse_idset(",".join(map(str, value)) if isinstance(value, list) else str(value))
 
 
+def _smt(value: object) -> int:
+    if str(value).lower() not in SMT_MODES:
+        raise ValueError(f'{value!r} is not an SMT mode; write "off", 2, 4 or 8')
+    return SMT_MODES[str(value).lower()]
+
+
 PARSERS: dict[str, Parser] = {
     "slots": units.parse_count,
     "seq_no": partial(units.parse_count, least=-units.LARGEST_AMOUNT),
     "memory": _memory,
     "memory_per_core": units.parse_size,
     "reserved_cpus": _cpus,
+    "default_smt": _smt,
     "mailer": _text,
     "topology": _text,
 }

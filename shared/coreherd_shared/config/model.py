@@ -36,6 +36,7 @@ class HostSettings(Struct, frozen=True):
     memory: int | None = None
     memory_per_core: int | None = None
     reserved_cpus: frozenset[int] = frozenset()
+    default_smt: int = 1
     mailer: str = "/usr/bin/mail"
     topology: str | None = None
     complex_values: Mapping[str, Value] = {}
@@ -58,12 +59,16 @@ class Queue(Struct, frozen=True):
     default_pe: str | None = None
     slots: Overridable | None = None
     seq_no: Overridable | None = None
+    default_smt: Overridable | None = None
 
     def covers(self, host: str) -> bool:
         return self.hosts is None or host in self.hosts
 
     def slots_on(self, host: str) -> int | None:
         return self.slots.for_host(host).value if self.slots else None
+
+    def default_smt_on(self, host: str) -> int | None:
+        return self.default_smt.for_host(host).value if self.default_smt else None
 
     def seq_no_on(self, host: str) -> int:
         return (self.seq_no and self.seq_no.for_host(host).value) or 0

@@ -11,7 +11,10 @@ from coreherd_shared.config.model import Queue
 from coreherd_shared.hostnames import fold_hosts
 
 _TAG_KEYS = ("tags", "required_tags")
-_QUEUE_KEYS = (*_TAG_KEYS, "ce", "hosts", "explicit", "pes", "default_pe", "slots", "seq_no")
+_QUEUE_KEYS = (
+    *_TAG_KEYS,
+    *("ce", "hosts", "explicit", "pes", "default_pe", "slots", "seq_no", "default_smt"),
+)
 
 
 class _Tags(NamedTuple):
@@ -78,6 +81,7 @@ def _read_queue(
         default_pe=default_pe,
         slots=settings.read(table, "slots", PARSERS["slots"], hosts),
         seq_no=settings.read(table, "seq_no", PARSERS["seq_no"], hosts),
+        default_smt=settings.read(table, "default_smt", PARSERS["default_smt"], hosts),
     )
 
 

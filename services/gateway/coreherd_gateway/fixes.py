@@ -1,0 +1,110 @@
+"""Searches for smaller requests that would fit where one does not."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec import structs
+
+from coreherd_allocator.placement import fit
+from coreherd_allocator.room import Demand
+from coreherd_allocator.spread import layout_of
+from coreherd_broker_matcher.matching import match_queues
+from coreherd_shared.cluster import Cluster
+from coreherd_shared.jobs import Match, Request
+from coreherd_shared.rules import Rule
+from coreherd_shared.units import LARGEST_AMOUNT, format_size
+
+_MEBIBYTE = 2**20
+
+
+class _Fix(NamedTuple):
+    flags: str
+    request: Request
+
+
+class _Dial(NamedTuple):
+    """One option that could be turned down, and its lower values, rising."""
+
+    values: Sequence[int]
+    turn: Callable[[int], _Fix]
+
+
+def tried_fixes(request: Request, match: Match, cluster: Cluster, idle: bool) -> list[str]:
+    """Smaller requests for the same queue. Each has been tried, so it does fit."""
+
+    def fits(fix: _Fix) -> bool:
+        if fix.request.max_tasks < len(request.cpu_map):
+            return False
+        matches = match_queues(structs.replace(fix.request, queue=match.queue), cluster.config)
+        demand = Demand(fix.request, cluster.config)
+        return any(fit(demand, each, cluster) for each in matches.matches)
+
+    def best(dial: _Dial) -> _Fix | None:
+        # The lowest value may be too low for a queue that requires MultiProcessor.
+        start = next((at for at, v in enumerate(dial.values[:2]) if fits(dial.turn(v))), None)
+        if start is None:
+            return None
+        end = bisect_left(dial.values, True, start + 1, key=lambda v: not fits(dial.turn(v)))
+        return dial.turn(dial.values[end - 1])
+
+    def fewer_tasks(like: Request) -> _Fix | None:
+        ranged = structs.replace(like, min_tasks=1, max_tasks=request.min_tasks - 1)
+        portions = fit(Demand(ranged, cluster.config), match, cluster)
+        tasks = sum(portion.tasks for portion in portions or ())
+        fix = _Fix(f"-n {tasks}", _with_tasks(like, tasks))
+        return fix if tasks and fits(fix) else None
+
+    dials = [*_task_size_dials(request), *_host_dials(request, match.rule)] if idle else []
+    fixes = [fix.flags for fix in (fewer_tasks(request), *map(best, dials)) if fix]
+    if request.exclusive and fits(_Fix("", structs.replace(request, exclusive=False))):
+        fixes.append("leaving out --exclusive")
+    fewest = layout_of(structs.replace(request, min_tasks=1), match.rule).least
+    if idle and not fixes and fewest < request.min_tasks:  # too many tasks, and too large ones
+        for dial in _task_size_dials(_with_tasks(request, fewest)):
+            if (smaller := best(dial)) and (fewer := fewer_tasks(smaller.request)):
+                fixes.append(f"{fewer.flags} {smaller.flags}")
+    return fixes
+
+
+def _with_tasks(request: Request, tasks: int) -> Request:
+    return structs.replace(request, min_tasks=tasks, max_tasks=tasks)
+
+
+def _task_size_dials(request: Request) -> Iterator[_Dial]:
+    def dial(option: str, values: Sequence[int], spell: Callable[[int], str] = str) -> _Dial:
+        flag = "--" + option.replace("_", "-")
+        return _Dial(
+            values, lambda v: _Fix(f"{flag} {spell(v)}", structs.replace(request, **{option: v}))
+        )
+
+    affinity = request.affinity
+    # These two would contradict a map, or a string that counts cores or threads.
+    if not request.cpu_map and (not affinity or affinity.whole):
+        yield dial("threads", range(1, request.threads))
+        narrower = [smt for smt in (1, 2, 4) if smt < (request.smt or 1)]
+        yield dial("smt", narrower, lambda smt: "off" if smt == 1 else str(smt))
+    # A job that names no memory may be too large by `memory_per_core`.
+    size = request.memory_per_node or request.memory or LARGEST_AMOUNT
+    option = "memory_per_node" if request.memory_per_node else "memory"
+    yield dial(option, range(_MEBIBYTE, size, _MEBIBYTE), format_size)
+
+
+def _host_dials(request: Request, rule: Rule) -> Iterator[_Dial]:
+    """-n is spelled out, since it may have followed from the option that changes."""
+    nodes, each = request.nodes, request.tasks_per_node
+
+    def fewer_hosts(hosts: int) -> _Fix:
+        tasks = max(request.min_tasks * hosts // (nodes or 1) // rule.step, hosts) * rule.step
+        tasks = hosts * each if each else tasks
+        changed = structs.replace(_with_tasks(request, tasks), nodes=hosts)
+        return _Fix(f"--nodes {hosts} -n {tasks}", changed)
+
+    def fewer_on_each(count: int) -> _Fix:
+        tasks = nodes * count if nodes else request.min_tasks
+        changed = structs.replace(_with_tasks(request, tasks), tasks_per_node=count)
+        return _Fix(f"--tasks-per-node {count} -n {tasks}", changed)
+
+    yield _Dial(range(1, nodes or 1), fewer_hosts)
+    if not request.cpu_map:
+        yield _Dial(range(rule.step, each or 0, rule.step), fewer_on_each)
