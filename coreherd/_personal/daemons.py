@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from functools import partial
 
 from coreherd._personal.control import PYTHON
-from coreherd_node_agent.keeper.loop import Loop
 from coreherd_node_agent.keeper.group import GRACE_SECONDS
+from coreherd_node_agent.keeper.loop import Loop
 from coreherd_shared.errors import ClusterUnavailableError
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.logs import log

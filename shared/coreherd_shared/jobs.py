@@ -50,6 +50,7 @@ class Request(Struct, frozen=True, omit_defaults=True):
     memory_per_node: int | None = None
     complexes: tuple[tuple[str, str], ...] = ()  # as text: the configuration knows their types
     time: int | None = None
+    user: str = ""  # from the kernel, never from an option
 
     def threads_on(self, mask: tuple[int, ...]) -> int:
         """The threads of the task with this mask. Whole sockets and nodes differ by host."""

@@ -3,6 +3,7 @@
 from coreherd_gateway import cluster_views, planning
 from coreherd_gateway.live_cluster import LiveCluster
 from coreherd_gateway.options import parse_options, request_from
+from coreherd_gateway.submission import Caller
 from coreherd_shared.config.load import check_config
 from coreherd_shared.config.model import ConfigSource
 from coreherd_shared.errors import ConfigError, InvalidRequestError
@@ -14,12 +15,13 @@ from coreherd_shared.wording import suggest
 
 
 class ClusterCalls:
-    def __init__(self, store: Store, live: LiveCluster) -> None:
+    def __init__(self, store: Store, live: LiveCluster, caller: Caller) -> None:
         self._store = store
         self._live = live
+        self._caller = caller
 
     def plan(self, options: dict[str, object]) -> Plan:
-        request = request_from(parse_options(options))
+        request = request_from(parse_options(options), self._caller.user)
         with self._live.current() as cluster:
             planning.check_names(request, cluster)
             return planning.plan(request, cluster)

@@ -168,7 +168,7 @@ def parse_options(given: Mapping[str, object]) -> dict[str, Any]:
     return options
 
 
-def request_from(options: Mapping[str, Any]) -> Request:
+def request_from(options: Mapping[str, Any], user: str = "") -> Request:
     try:
         options = expand(options)
     except ValueError as error:
@@ -178,4 +178,4 @@ def request_from(options: Mapping[str, Any]) -> Request:
     if most > MOST_TASKS:
         raise InvalidRequestError(f"{most:,} tasks are too many; the most is {MOST_TASKS:,}")
     same_name = {name: options[name] for name in Request.__struct_fields__ if name in options}
-    return Request(least, most, rule=options.get("allocation_rule"), **same_name)
+    return Request(least, most, rule=options.get("allocation_rule"), user=user, **same_name)

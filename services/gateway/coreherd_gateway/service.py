@@ -59,7 +59,7 @@ class Gateway:
         client = wire.Channel(connection, wire.LARGEST_REQUEST + wire.CHUNK)
         handlers = [
             JobCalls(self._store, self._live, self._endings, self._streams, caller, client),
-            ClusterCalls(self._store, self._live),
+            ClusterCalls(self._store, self._live, caller),
         ]
         gone_or_garbled = contextlib.suppress(OSError, ValueError, msgpack.UnpackException)
         with contextlib.closing(client), gone_or_garbled:

@@ -39,7 +39,7 @@ class JobOrder(Struct, frozen=True):
 
 def build_submission(order: JobOrder, caller: Caller, stream: StreamAddress | None) -> Submission:
     options = parse_options(order.options)
-    request = request_from(options)
+    request = request_from(options, caller.user)
     shell = order.shell
     if not order.command or not order.command[0]:
         raise InvalidRequestError("no command was given; put it after --")

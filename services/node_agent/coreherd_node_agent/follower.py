@@ -11,9 +11,9 @@ from msgspec import structs
 from coreherd_node_agent.host_files import HostFiles
 from coreherd_node_agent.keeper import processes
 from coreherd_node_agent.keeper.cgroup_tree import remove_linked
+from coreherd_node_agent.keeper.environment import marker_of
 from coreherd_node_agent.keeper.journal import JournalReader, JournalWriter
 from coreherd_node_agent.keeper.link import Launch, Message
-from coreherd_node_agent.keeper.environment import marker_of
 from coreherd_node_agent.keepers import Keepers
 from coreherd_node_agent.news import News
 from coreherd_shared import wire

@@ -8,7 +8,7 @@ import os
 import select
 from collections.abc import Callable
 
-from coreherd_node_agent.keeper import breaches
+from coreherd_node_agent.keeper import breaches, processes
 from coreherd_node_agent.keeper.cgroup_tree import CgroupTree, link_beside, remove_linked
 from coreherd_node_agent.keeper.link import Launch
 from coreherd_node_agent.keeper.loop import Loop
@@ -60,7 +60,7 @@ class JobCgroup:
         self._loop.when_readable(changes.fileno(), self._hear_of_memory)
 
     def before_spawn(self) -> None:
-        if self._is_array and not _has_children():
+        if self._is_array and not processes.has_children():
             self._forget_last_member()
         if self._memory_limit:
             # Or the job could take the keeper with it, by running out of memory just now.
@@ -137,11 +137,3 @@ class JobCgroup:
         if self._refused_forks == before:
             return None
         return breaches.out_of_processes(self._host, self._process_limit)
-
-
-def _has_children() -> bool:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True

@@ -43,7 +43,7 @@ class Joins:
         return self._channels[rank].fileno()
 
     def leave(self, rank: int) -> None:
-        """The task has succeeded. The world closes the connection when it needs this host no more."""
+        """The task has succeeded. The world closes the connection once it can spare this host."""
         with contextlib.suppress(OSError):
             self._channels[rank].socket.shutdown(socket.SHUT_WR)
         self._loop.when_readable(self.descriptor(rank), partial(self._await_close, rank))
