@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from coreherd_shared.gpus import Card
 from coreherd_shared.jobs import JobSpec, Outcome, Placement, Request, Share
 from coreherd_shared.topology import Topology
 
@@ -37,6 +38,7 @@ class Hardware(Struct, frozen=True):
     memory: int
     simulated: bool = False
     confinement: str | None = None  # "cgroup" or "psutil", once an agent has said
+    cards: tuple[Card, ...] = ()
 
 
 class Hello(Struct, frozen=True, tag="hello"):

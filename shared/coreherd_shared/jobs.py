@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from coreherd_shared.affinity import Affinity
 from coreherd_shared.arrays import Array
+from coreherd_shared.gpus import GpuRequest, HeldCard
 from coreherd_shared.rules import Rule
 from coreherd_shared.topology import Core
 
@@ -38,6 +39,7 @@ class Request(Struct, frozen=True, omit_defaults=True):
     affinity: Affinity | None = None
     cpu_map: tuple[tuple[int, ...], ...] = ()  # for each local rank, in thread order
     exclusive: bool = False
+    gpus: GpuRequest | None = None
     pe: str | None = None
     rule: Rule | None = None
     nodes: int | None = None
@@ -123,6 +125,11 @@ class Share(Struct, frozen=True):
     cores: tuple[Core, ...] = ()  # all that the job holds on the host
     smt: int = 1
     memory_limit: int | None = None  # bytes; set only if the job asked for memory
+    cards: tuple[HeldCard, ...] = ()  # all that the job holds on the host, by index
+    gpus: tuple[tuple[int, ...], ...] = ()  # the indexes of those that each local rank sees
+
+    def gpus_of(self, local_rank: int) -> tuple[int, ...]:
+        return self.gpus[local_rank] if self.gpus else ()
 
 
 class Placement(Struct, frozen=True):
@@ -141,6 +148,8 @@ class Hold(Struct, frozen=True):
     hello: int  # the report of hardware that the cores were chosen from
     cores: tuple[int, ...]
     charges: tuple[Charge, ...]
+    # Pairs of resources that must be booked alike beforehand. This keeps a card to one user.
+    alike: tuple[tuple[str, str], ...] = ()
 
 
 class Claim(Struct, frozen=True):

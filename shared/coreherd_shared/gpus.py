@@ -1,0 +1,97 @@
+"""GPUs: a host's cards, what a job asks of them, and their names in the ledger."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+GpuMode = Literal["exclusive", "shared"]
+GpuBind = Literal["own", "none"]
+Per = Literal["job", "node", "task"]
+
+WHOLE = 100  # per cent
+MOST_CARDS = 256  # on one host
+MPS_CLIENTS = 48  # that a card serves at once, since Volta
+COUNT_FLAGS: dict[Per, str] = {
+    "job": "--gpus",
+    "node": "--gpus-per-node",
+    "task": "--gpus-per-task",
+}
+
+
+class Card(Struct, frozen=True, omit_defaults=True):
+    """What seldom changes of a GPU. Any change takes a new Hello."""
+
+    index: int
+    uuid: str
+    model: str | None = None
+    memory: int | None = None  # bytes; None if unknown, which limits nothing
+    cpus: tuple[int, ...] = ()  # those near it; empty if unknown
+    compute_mode: str | None = None
+    clients: int = MPS_CLIENTS
+    fault: str | None = None  # why it is out of service
+    declared: bool = False  # made up from the configuration: no such device exists
+
+
+class Reading(Struct, frozen=True, array_like=True):
+    """What changes all the time. It is only shown; no decision rests on it."""
+
+    utilization: int | None = None  # per cent
+    memory_used: int | None = None
+
+
+class GpuRequest(Struct, frozen=True, omit_defaults=True):
+    count: int
+    per: Per = "job"
+    mode: GpuMode = "exclusive"
+    share: int = WHOLE  # of each card, for all of the job's tasks on it
+    memory: int | None = None  # likewise
+    models: tuple[str, ...] = ()  # any of them
+    map: tuple[tuple[int, ...], ...] = ()  # the indexes of each local rank's cards
+    bind: GpuBind = "own"
+
+    @property
+    def shared(self) -> bool:
+        return self.mode == "shared"
+
+    @property
+    def flag(self) -> str:
+        return f"{COUNT_FLAGS[self.per]} {self.count}"
+
+    def memory_limit(self, card: Card) -> int | None:
+        """What the job's tasks on the card may use together. It is booked, too."""
+        if not self.shared:
+            return None
+        if self.memory is None and card.memory and self.share < WHOLE:
+            return card.memory * self.share // WHOLE
+        return self.memory
+
+
+class HeldCard(Struct, frozen=True, omit_defaults=True):
+    """A card that a job holds, in whole or in part."""
+
+    index: int
+    uuid: str
+    memory: int | None = None  # all that the card has
+    memory_limit: int | None = None  # for all of the job's tasks on it; None for no limit
+    declared: bool = False
+
+
+# A card is booked by ordinary charges: "gpu:UUID:" and then "share", "memory", "clients" (of MPS,
+# so only when it is shared) or "user:NAME" (that user's part of "share").
+def card_resource(uuid: str, what: str) -> str:
+    return f"gpu:{uuid}:{what}"
+
+
+def user_resource(uuid: str, user: str) -> str:
+    return card_resource(uuid, f"user:{user}")
+
+
+def users_of_cards(used: Mapping[str, int]) -> dict[str, list[str]]:
+    """By UUID, from a host's booked amounts."""
+    users: dict[str, list[str]] = {}
+    for resource in used:
+        card, is_user, user = resource.partition(":user:")
+        if is_user and card.startswith("gpu:"):
+            users.setdefault(card.removeprefix("gpu:"), []).append(user)
+    return users
