@@ -1,14 +1,30 @@
 PYTHON ?= python3
 VENV := .venv
+BIGBOX ?= ../shared/tools/bigbox --timeout 3600
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo test lint bench setup
+.PHONY: demo test test-mpi test-binding test-binding-all test-cgroups lint bench setup
 
 demo: setup
 	@sh examples/demo.sh
 
 test: setup
 	$(VENV)/bin/pytest
+
+test-mpi: setup
+	$(VENV)/bin/pytest tests/mpi
+
+# MACHINE is a command that runs its arguments on another machine; by default they run here.
+test-binding: setup
+	$(MACHINE) $(CURDIR)/$(VENV)/bin/pytest -v tests/binding
+
+test-binding-all:
+	for shape in '--numbering adjacent' '--numbering spread' '--numbering alternating' \
+	    '--cores 4 --threads 4' '--cores 2 --threads 8'; do \
+	    $(MAKE) test-binding MACHINE="$(BIGBOX) $$shape --" || exit; done
+
+test-cgroups: setup
+	$(MACHINE) $(CURDIR)/$(VENV)/bin/pytest tests/cgroups
 
 lint: $(VENV)/.installed
 	$(VENV)/bin/ruff check .

@@ -34,7 +34,7 @@ class Pump:
         """Wait for something to do, and do it. False if the time ran out."""
         readers = dict.fromkeys(self.keepers, self._read_keeper) | self.readers
         if self._wants_input and (source := self._stdio[0]) is not None:
-            if _in_background(source):
+            if in_background(source):
                 timeout_ms = _BACKGROUND_MS
             else:
                 readers[source] = self._read_input
@@ -86,7 +86,7 @@ class Pump:
                 keeper.send(data)
 
 
-def _in_background(descriptor: int) -> bool:
+def in_background(descriptor: int) -> bool:
     """Reading the terminal from there would stop us, and with us the job's output."""
     try:
         return os.tcgetpgrp(descriptor) != os.getpgrp()

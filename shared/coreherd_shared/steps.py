@@ -89,7 +89,10 @@ class StandIn(Struct, frozen=True, tag="stand_in"):
 
 
 class TakeSeat(Struct, frozen=True, tag="seat"):
-    """To the first host, from a rank that mpirun has started: its CPUs, memory and variables."""
+    """To the first host, from a rank that mpirun has started: its CPUs, memory and variables.
+
+    Should the rank fail, its exit code follows (-N for signal N), and is answered with None.
+    """
 
     step: int
     host: str | None

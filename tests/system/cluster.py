@@ -18,6 +18,8 @@ COREHERD = str(Path(sys.executable).with_name("coreherd"))
 
 
 class Cluster:
+    prefix = ()  # what the CLI is run under
+
     def __init__(self, directory):
         self.directory = Path(directory)
         self.herd = Client(directory)
@@ -25,7 +27,7 @@ class Cluster:
 
     def cli(self, *words, status=0, **keywords):
         done = subprocess.run(
-            [COREHERD, *map(str, words)],
+            [*self.prefix, COREHERD, *map(str, words)],
             **{"env": self.environment, "input": "", "text": True, **keywords},
             capture_output=True,
             timeout=100,
@@ -40,7 +42,7 @@ class Cluster:
     def start_cli(self, *words, **keywords):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(
-            [COREHERD, *map(str, words)], env=self.environment, **pipes | keywords
+            [*self.prefix, COREHERD, *map(str, words)], env=self.environment, **pipes | keywords
         )
 
     def processes(self):

@@ -8,7 +8,7 @@ from functools import partial
 from msgspec import structs
 
 from coreherd_node_agent.keeper.environment import users_own
-from coreherd_node_agent.keeper.group import Group
+from coreherd_node_agent.keeper.group import Group, task_failure
 from coreherd_node_agent.keeper.peer import Peer
 from coreherd_node_agent.keeper.premises import Premises
 from coreherd_node_agent.keeper.seats import seat_for
@@ -38,6 +38,7 @@ class Director:
         self._waiting: dict[Stream, Begin] = {}
         self._worlds: dict[int, World] = {}
         self._mpiruns: dict[int, Group] = {}
+        self._shims: dict[int, Stream] = {}
 
     def form_world(
         self,
@@ -65,6 +66,7 @@ class Director:
         elif isinstance(call, Locate):
             peer.send(self._addresses().get(call.host))
         elif isinstance(call, TakeSeat):
+            peer.on_message = partial(self._note_failed_rank, peer, call)
             peer.send(to_plain(self._seat(call)))
         elif call.step not in self._worlds:
             peer.close()
@@ -91,6 +93,12 @@ class Director:
         share = next(share for share in (*step.shares, *self._shares) if share.host == host)
         as_step = structs.replace(self._premises.assignment, request=step.request, share=share)
         return seat_for(as_step, call, self._premises.binds)
+
+    def _note_failed_rank(self, peer: Peer, call: TakeSeat, code: int) -> None:
+        if shim := self._shims.pop(call.step, None):
+            who = f"rank {call.rank} on {call.host or self._shares[0].host}"
+            shim.announce("failure", task_failure(who, code))
+        peer.send(None)
 
     def _begin(self, peer: Peer, call: Begin) -> None:
         def tell_why() -> None:
@@ -128,6 +136,8 @@ class Director:
                 self.form_world(step, call.spec, call.environment, error_output, fail)
             finally:
                 os.close(error_output)
+        if not call.spec:
+            self._shims[step] = stream
         addresses = self._addresses()
         plan = StepPlan(
             step=step,
@@ -142,6 +152,7 @@ class Director:
 
     def _release(self, step: int, stream: Stream) -> None:
         del self._steps[step]
+        self._shims.pop(step, None)
         stream.drain()
         if world := self._worlds.pop(step, None):
             world.close()

@@ -36,6 +36,13 @@ def start_failure(error: StartError, host: str) -> Outcome:
     return Outcome("failed", error.exit_code, printable(f"{error} (on {host})"))
 
 
+def task_failure(who: str, code: int) -> Outcome:
+    if code > 0:
+        return Outcome("failed", code, f"{who} exited with status {code}")
+    reason = f"{who} was killed by signal {-code} ({signal.strsignal(-code)})"
+    return Outcome("failed", 128 - code, reason)
+
+
 class Group:
     def __init__(
         self,
@@ -198,10 +205,7 @@ class Group:
         who = "it" if share.size == 1 else f"rank {rank} on {share.host}"
         if self._assignment.spec.batch:
             who = "the script" if self._assignment.script else "it"
-        if code > 0:
-            return Outcome("failed", code, f"{who} exited with status {code}")
-        reason = f"{who} was killed by signal {-code} ({signal.strsignal(-code)})"
-        return Outcome("failed", 128 - code, reason)
+        return task_failure(who, code)
 
     def _kill(self) -> None:
         if self._spawn_id:

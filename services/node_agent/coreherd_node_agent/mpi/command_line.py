@@ -1,6 +1,7 @@
 """Reads as much of an mpirun's command line as its shim needs."""
 
 import os
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ _OWN_LAYOUT = {
     *("N", "npernode", "ppn", "perhost", "grr", "npersocket", "map-by", "rankfile", "rf"),
     *("app", "configfile", "oversubscribe", "pernode", "bynode", "nolocal"),
 }
+_FAULT_TOLERANT = {"disable-auto-cleanup", "enable-recovery", "with-ft"}
 _TWO_VALUES = {"mca", "gmca", "prtemca", "pmixmca", "env", "genv"}
 _ONE_VALUE = {
     *(_COUNT | _OWN_LAYOUT) - {"oversubscribe", "pernode", "bynode", "nolocal"},
@@ -23,7 +25,7 @@ _ONE_VALUE = {
     *("envlist", "genvlist", "launcher", "launcher-exec", "bootstrap", "bootstrap-exec", "rmk"),
     *("topolib", "membind", "demux", "iface", "prepend-pattern", "outfile-pattern", "outfile"),
     *("errfile-pattern", "errfile", "nameserver", "order-nodes", "localhost", "usize"),
-    "gpus-per-proc",
+    *("gpus-per-proc", "with-ft"),
 }
 
 
@@ -31,6 +33,12 @@ class CommandLine(NamedTuple):
     programs: list[int]  # where each section's program stands among the words
     ranks: int | None  # None unless every section has a count
     own_layout: bool
+    survives_failures: bool
+
+
+def our_program(module: str) -> list[str]:
+    # -E: the job's PYTHONPATH is for the job's own Python.
+    return [sys.executable, "-EP", "-m", f"{__package__}.{module}"]
 
 
 def is_open_mpi(launcher: str) -> bool:
@@ -42,7 +50,7 @@ def read_command_line(words: Sequence[str]) -> CommandLine:
     """Sections are parted by `:`; each has options, then a program with its arguments."""
     programs: list[int] = []
     counts: list[int] = []
-    own_layout = False
+    names = set()
     at = 0
     while at < len(words):
         if not words[at].startswith("-"):
@@ -58,8 +66,9 @@ def read_command_line(words: Sequence[str]) -> CommandLine:
         following = 0 if joined else wanted
         values += words[at + 1 : at + 1 + following]
         at += 1 + following
-        own_layout |= name in _OWN_LAYOUT
+        names.add(name)
         if name in _COUNT and values and values[0].isdecimal() and int(values[0]):
             counts.append(int(values[0]))
     counted = programs and len(counts) == len(programs)
-    return CommandLine(programs, sum(counts) if counted else None, own_layout)
+    ranks = sum(counts) if counted else None
+    return CommandLine(programs, ranks, bool(names & _OWN_LAYOUT), bool(names & _FAULT_TOLERANT))

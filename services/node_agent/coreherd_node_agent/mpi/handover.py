@@ -1,6 +1,8 @@
 """For the programs that stand in front of another, and must leave no trace on it."""
 
+import contextlib
 import os
+import resource
 import signal
 import sys
 from collections.abc import Mapping, Sequence
@@ -10,6 +12,8 @@ from coreherd_shared import keeper_calls, wire
 
 _EXIT_OWN_FAILURE = 125
 _EXIT_NOT_FOUND = 127
+ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+PASSED_ON = {*ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}
 
 
 def variables_at_start() -> dict[str, str]:
@@ -31,10 +35,30 @@ def give_up(reason: object, status: int = _EXIT_OWN_FAILURE) -> NoReturn:
     sys.exit(status)
 
 
-def become(argv: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+def start(argv: Sequence[str], environment: Mapping[str, str]) -> int:
+    """Returns the child's pid, with `PASSED_ON` blocked in this process."""
+    unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON)
+    if pid := os.fork():
+        return pid
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
     try:
         os.execvpe(argv[0], list(argv), environment)
     except OSError as error:
         give_up(f"{argv[0]}: {error.strerror}", _EXIT_NOT_FOUND)
+
+
+def exit_code_of(pid: int) -> int:
+    """Waits for it; -N for signal N."""
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def end_like(code: int) -> NoReturn:
+    if code < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # ours would replace the program's
+        with contextlib.suppress(OSError):
+            signal.signal(-code, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-code])
+        signal.raise_signal(-code)
+    os._exit(code)

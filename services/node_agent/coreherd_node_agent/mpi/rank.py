@@ -1,11 +1,17 @@
-"""Stands in front of each rank that an mpirun starts: binds itself, then becomes the program."""
+"""The parent of each rank that an mpirun starts: binds it, and tells the job if it fails.
 
+Both libraries signal a rank's whole process group, so nothing has to be passed on.
+"""
+
+import contextlib
 import os
 import shutil
+import signal
 import sys
 
 from coreherd_node_agent import binding
-from coreherd_node_agent.mpi.handover import become, call_first_host, give_up, variables_at_start
+from coreherd_node_agent.mpi import handover
+from coreherd_node_agent.mpi.handover import call_first_host, give_up, variables_at_start
 from coreherd_node_agent.openmp import uses_openmp
 from coreherd_shared import keeper_calls
 
@@ -36,7 +42,13 @@ def main() -> None:
             binding.bind_memory(**seat["memory"])
     except OSError as error:
         give_up(f"cannot place {argv[0]}: {error}")
-    become([program, *argv[1:]], seat["environment"])
+    code = handover.exit_code_of(handover.start([program, *argv[1:]], seat["environment"]))
+    # One that mpirun itself is ending is not the cause.
+    if code and handover.ENDING.isdisjoint(signal.sigpending()):
+        with contextlib.suppress(OSError):
+            keeper.send(code)
+            keeper.receive()
+    handover.end_like(code)
 
 
 if __name__ == "__main__":

@@ -12,12 +12,8 @@ from collections.abc import Mapping, Sequence
 
 from coreherd_node_agent.keeper.scratch import Scratch
 from coreherd_node_agent.keeper.shell import StartError
-from coreherd_node_agent.mpi.command_line import LAUNCHERS, is_open_mpi
+from coreherd_node_agent.mpi.command_line import LAUNCHERS, is_open_mpi, our_program
 from coreherd_shared.jobs import Share, Wiring
-
-_PACKAGE = "coreherd_node_agent.mpi"
-# -E: the job's PYTHONPATH is for the job's own Python.
-_PYTHON = (sys.executable, "-EP", "-m")
 
 # Left alone, these libraries bind ranks to the machine's first cores, whoever has those.
 KEEP_THE_MASK = {
@@ -65,14 +61,13 @@ def for_mpirun(
         "rmaps_default_mapping_policy": "slot",
         "prte_keep_fqdn_hostnames": "1",
     }
-    if _is_loopback(address):  # then every host of the job is this machine
+    if len(shares) > 1 and _is_loopback(address):  # every host of the job is this machine
         open_mpi_4 |= {"oob_tcp_if_include": "lo", "btl_tcp_if_include": "lo"}
-        open_mpi_5 |= {"prte_if_include": "lo", "oob_tcp_if_include": "lo"}
     return {
         **KEEP_THE_MASK,
         **{f"OMPI_MCA_{name}": value for name, value in open_mpi_4.items()},
         **{f"PRTE_MCA_{name}": value for name, value in open_mpi_5.items()},
-        **dict.fromkeys(_WRAPPER_VARIABLES, " ".join([*_PYTHON, f"{_PACKAGE}.rank"])),
+        **dict.fromkeys(_WRAPPER_VARIABLES, " ".join(our_program("rank"))),
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         "HYDRA_HOST_FILE": hydra_hosts,
@@ -103,7 +98,7 @@ def _is_loopback(address: str) -> bool:
 def _program(scratch: Scratch, name: str, module: str) -> str:
     """Never rewritten, since an earlier step may be about to run it."""
     path = os.path.join(scratch.path, name)
-    text = f"#!{sys.executable} -EP\nfrom {_PACKAGE}.{module} import main\nmain()\n"
+    text = f"#!{sys.executable} -EP\nfrom {__package__}.{module} import main\nmain()\n"
     return path if os.path.exists(path) else scratch.write(name, text.encode())
 
 
@@ -129,7 +124,7 @@ def for_stand_ins(
     """The command and all its variables."""
     unwrapped = {name: value for name, value in variables.items() if name not in _WRAPPER_VARIABLES}
     ours = {"TMPDIR": scratch.path, _SESSION: "1", "OMPI_MCA_odls_base_sigkill_timeout": "0"}
-    command = (mpirun, "-np", str(shares[0].size), *_PYTHON, f"{_PACKAGE}.stand_in")
+    command = (mpirun, "-np", str(shares[0].size), *our_program("stand_in"))
     return command, unwrapped | ours
 
 

@@ -1,0 +1,88 @@
+"""The classic configurations, as each thread of an MPI+OpenMP program sees them on this machine.
+
+What a socket and a core are comes from lscpu here, not from coreherd.
+"""
+
+import subprocess
+from collections import Counter
+from typing import NamedTuple
+
+import pytest
+
+from tests.mpi.libraries import Library, assert_world, completed, launch, reports
+from tests.system.conftest import _machine, _work_in_tmp_path, machine  # noqa: F401
+
+_PATIENCE = 900
+_PREFERRED, _BOUND, _INTERLEAVED = 1, 2, 3
+
+
+class Cpu(NamedTuple):
+    socket: int
+    core: int
+    node: int
+
+
+def _cpus():
+    table = subprocess.check_output(["lscpu", "--parse=CPU,SOCKET,CORE,NODE"], text=True)
+    rows = (
+        [int(n or 0) for n in line.split(",")] for line in table.split("\n") if line[:1].isdigit()
+    )
+    return {cpu: Cpu(*place) for cpu, *place in rows}
+
+
+CPUS = _cpus()
+SOCKETS = len({cpu.socket for cpu in CPUS.values()})
+CORES = len({cpu.core for cpu in CPUS.values()})
+WIDTH = len(CPUS) // CORES
+pytestmark = [
+    pytest.mark.skipif(SOCKETS < 2, reason="needs several sockets"),
+    pytest.mark.timeout(2 * _PATIENCE),
+]
+
+
+@pytest.fixture(scope="module", params=["openmpi4", "mpich"])
+def library(request, tmp_path_factory):
+    return Library(request.param, tmp_path_factory.mktemp(request.param))
+
+
+@pytest.fixture
+def threads_of(machine, library):  # noqa: F811
+    def run(way, **options):
+        # Spinning would starve the other CPUs of an emulated machine.
+        calm = {"OMP_WAIT_POLICY": "passive", "OMPI_MCA_mpi_yield_when_idle": "1"}
+        job = launch(
+            machine, library, way, [library.probe], env=library.variables | calm, **options
+        )
+        output, tasks = completed(job, _PATIENCE)
+        assert_world(output, tasks)
+        return [each | {"at": CPUS[each["cpus"][0]]} for each in reports(output)]
+
+    return run
+
+
+@pytest.mark.parametrize("way", ["run", "mpirun"])
+@pytest.mark.parametrize("tasks", [SOCKETS, CORES // 2], ids=["a rank a socket", "pairs of cores"])
+def test_without_smt(threads_of, way, tasks):
+    threads = threads_of(way, tasks=tasks, threads=CORES // tasks)
+    assert len({each["at"].core for each in threads}) == len(threads) == CORES
+    for each in threads:
+        assert each["at"].socket == each["rank"] * SOCKETS // tasks
+        assert (each["policy"], each["nodes"]) == (_PREFERRED, 1 << each["at"].node)
+
+
+@pytest.mark.parametrize("smt", [smt for smt in (2, 4, 8) if smt <= WIDTH])
+def test_with_smt(threads_of, library, smt):
+    way = "run" if library.name == "mpich" else "mpirun"
+    threads = threads_of(way, tasks=SOCKETS, threads=CORES // SOCKETS * smt, smt=smt)
+    assert list(Counter(each["at"].core for each in threads).values()) == [smt] * CORES
+    assert all(each["at"].socket == each["rank"] for each in threads)
+
+
+def test_memory_policies(threads_of, library):
+    membind, way = ("local", "run") if library.name == "mpich" else ("interleave", "mpirun")
+    threads = threads_of(way, tasks=SOCKETS, membind=membind)
+    every_node = sum({1 << each["at"].node for each in threads})
+    for each in threads:
+        local = (_BOUND, 1 << each["at"].node)
+        expected = local if membind == "local" else (_INTERLEAVED, every_node)
+        assert (each["policy"], each["nodes"]) == expected
