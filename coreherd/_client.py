@@ -10,7 +10,7 @@ import coreherd
 from coreherd import _order
 from coreherd._gateway import GatewayConnections
 from coreherd._job import Job
-from coreherd._options import JobOptions, StrPath, sendable
+from coreherd._options import JobOptions, StrPath, sendable, warn_of_bare_gpu_tag
 from coreherd_shared.folder import ClusterFolder
 
 if TYPE_CHECKING:
@@ -150,6 +150,7 @@ class Client:
 
     def plan(self, *, config: StrPath | None = None, **options: Unpack[JobOptions]) -> Plan:
         """Where a job would go now; with `config`, on that file's idle hosts, with no cluster."""
+        warn_of_bare_gpu_tag(sendable(options), stacklevel=2)
         if config is None:
             return self._gateway.ask(coreherd.Plan, "plan", options=sendable(options))
         from coreherd import _offline

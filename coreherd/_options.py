@@ -4,6 +4,7 @@ The gateway checks their values.
 """
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
@@ -25,6 +26,15 @@ class JobOptions(TypedDict, total=False):
     affinity: str
     cpu_map: str
     exclusive: bool
+    gpus: int
+    gpus_per_node: int
+    gpus_per_task: int
+    gpu_model: str | Sequence[str]
+    gpu_memory: str
+    gpu_mode: Literal["exclusive", "shared"]
+    gpu_share: int
+    gpu_map: str
+    gpu_bind: Literal["own", "none"]
     pe: str
     allocation_rule: str | int
     nodes: int
@@ -61,6 +71,15 @@ _FLAGS = {
     "affinity": ("--affinity", "STRING", "LSF's affinity string, such as 'core(2,same=socket)'"),
     "cpu_map": ("--cpu-map", "MAP", "each local rank's CPUs in thread order, such as '0-3;8-11'"),
     "exclusive": ("--exclusive", "", "hold whole hosts"),
+    "gpus": ("--gpus", "N", "GPUs in all; keeps the job on one host"),
+    "gpus_per_node": ("--gpus-per-node", "N", "GPUs on each host"),
+    "gpus_per_task": ("--gpus-per-task", "N", "GPUs for each task"),
+    "gpu_model": ("--gpu-model", "MODEL", "words of the model's name, such as a100 or a100,h100"),
+    "gpu_memory": ("--gpu-memory", "SIZE", "what the job needs of each GPU; if shared, a limit"),
+    "gpu_mode": ("--gpu-mode", "exclusive|shared", "a GPU for one task, or several through MPS"),
+    "gpu_share": ("--gpu-share", "PERCENT", "the job's part of each shared GPU"),
+    "gpu_map": ("--gpu-map", "MAP", "each local rank's GPUs by index, such as '0;1;2-3'"),
+    "gpu_bind": ("--gpu-bind", "own|none", "none shows each rank all the job's GPUs on its host"),
     "pe": ("--pe", "NAME", "a parallel environment from the configuration"),
     "allocation_rule": (
         "--allocation-rule",
@@ -90,6 +109,7 @@ _FLAGS = {
     "thread_variables": ("--thread-variables", "on|off", "set OMP_NUM_THREADS and the like"),
 }
 _REPEATABLE = ("tags", "complexes", "env")
+_GPU_COUNTS = ("gpus", "gpus_per_node", "gpus_per_task")
 
 
 def add_flags(parser: "argparse.ArgumentParser") -> None:
@@ -127,8 +147,19 @@ def _sendable(value: object) -> object:
     return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
 
+def warn_of_bare_gpu_tag(options: Mapping[str, Any], stacklevel: int) -> None:
+    """`options` are `sendable`."""
+    tags = ",".join(_as_list(options.get("tags", []))).casefold().split(",")
+    asks = "gpu_map" in options or any(options.get(name, "0") != "0" for name in _GPU_COUNTS)
+    if "gpu" in map(str.strip, tags) and not asks:
+        message = "--tag GPU chooses a queue, but the job will see no GPU; ask for one with --gpus"
+        warnings.warn(message, stacklevel=stacklevel + 1)
+
+
 def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     """Repeatable options add up; for the others, `over` wins."""
+    if any(name in over for name in _GPU_COUNTS):
+        under = {name: value for name, value in under.items() if name not in _GPU_COUNTS}
     options = {**under, **over}
     if isinstance(under.get("env"), dict) and isinstance(over.get("env"), dict):
         options["env"] = under["env"] | over["env"]

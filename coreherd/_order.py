@@ -30,7 +30,10 @@ def shell_order(options: Mapping[str, object]) -> dict[str, object]:
     return _order([os.environ.get("SHELL") or "/bin/sh"], _options.sendable(options), b"")
 
 
-def _order(command: list[str], options: object, script: bytes | None) -> dict[str, object]:
+def _order(
+    command: list[str], options: Mapping[str, object], script: bytes | None
+) -> dict[str, object]:
+    _options.warn_of_bare_gpu_tag(options, stacklevel=4)
     return {
         "command": command,
         "options": options,

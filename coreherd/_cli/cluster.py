@@ -3,7 +3,7 @@
 import itertools
 from argparse import ArgumentParser
 
-from coreherd import Client, HostInfo
+from coreherd import Client, GpuInfo, HostInfo
 from coreherd._cli.output import add_json_flag, print_json, print_table
 from coreherd_shared.idsets import format_idset
 from coreherd_shared.units import format_size
@@ -11,6 +11,10 @@ from coreherd_shared.units import format_size
 _HOST_HEADER = (
     *("HOST", "STATE", "SHAPE", "CORES USED", "TASKS", "MEMORY"),
     *("CONFINEMENT", "QUEUES", "NOTE"),
+)
+_GPU_HEADER = (
+    *("HOST", "GPU", "MODEL", "MEMORY", "USE", "MODE", "NEAR CPUS"),
+    *("STATE", "BOOKED", "NOTE"),
 )
 
 
@@ -21,8 +25,25 @@ def hosts(parser: ArgumentParser, arguments: list[str]) -> None:
         found = herd.hosts()
     if parsed.json:
         print_json(found)
-    else:
-        print_table([_HOST_HEADER, *map(_host_row, found)])
+        return
+    print_table([_HOST_HEADER, *map(_host_row, found)])
+    if cards := [_gpu_row(host, card) for host in found for card in host.gpus]:
+        print()
+        print_table([_GPU_HEADER, *cards])
+
+
+def _gpu_row(host: HostInfo, card: GpuInfo) -> tuple[object, ...]:
+    sizes = (format_size(size) for size in (card.memory_used, card.memory) if size is not None)
+    booked = None
+    if card.share_booked:
+        memory = f" and {format_size(card.memory_booked)}" if card.memory_booked else ""
+        booked = f"{card.share_booked}%{memory} by {card.user}"
+    return (
+        *(host.name, card.index, card.model, "/".join(sizes) or None),
+        None if card.utilization is None else f"{card.utilization}%",
+        *(card.compute_mode, format_idset(card.cpus) or None, card.state, booked),
+        card.fault or ("declared" if card.declared else ""),
+    )
 
 
 def _host_row(host: HostInfo) -> tuple[object, ...]:
@@ -55,6 +76,7 @@ def queues(parser: ArgumentParser, arguments: list[str]) -> None:
             queue.name + (" (explicit)" if queue.explicit else ""),
             queue.hosts or None,
             f"{queue.cores_free}/{queue.cores}",
+            f"{queue.gpus_free}/{queue.gpus}" if queue.gpus else None,
             ",".join(queue.tags) or None,
             ",".join(queue.required_tags) or None,
             "any" if queue.pes is None else ",".join(queue.pes) or "none",
@@ -62,7 +84,8 @@ def queues(parser: ArgumentParser, arguments: list[str]) -> None:
         )
         for queue in found
     )
-    print_table([("QUEUE", "HOSTS", "CORES FREE", "TAGS", "REQUIRED", "PES", "DEFAULT PE"), *rows])
+    header = ("QUEUE", "HOSTS", "CORES FREE", "GPUS FREE", "TAGS", "REQUIRED", "PES", "DEFAULT PE")
+    print_table([header, *rows])
 
 
 def drain(parser: ArgumentParser, arguments: list[str]) -> None:

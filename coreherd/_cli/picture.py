@@ -1,4 +1,7 @@
-"""Draws a plan: for each host its sockets, a column for each core, a row for each thread."""
+"""Draws a plan: for each host its sockets, a column for each core, a row for each thread.
+
+A card is listed under the cores that it is near.
+"""
 
 import itertools
 from collections import defaultdict
@@ -8,12 +11,18 @@ from coreherd import CoreInfo, HostInfo, Plan, TaskInfo
 from coreherd_shared.hostnames import fold_hosts
 from coreherd_shared.idsets import format_idset
 from coreherd_shared.jobs import Request
-from coreherd_shared.wording import counted
+from coreherd_shared.wording import counted, printable
 
 _MOST_HOSTS_DRAWN = 8
 _MOST_MASKS_LISTED = 8
 _MARKS = {"free": ".", "planned": "-", "held": "x", "reserved": "r"}
 _MEANINGS = {".": "free", "-": "held, left idle", "x": "another job's", "r": "reserved"}
+_CARD_STATES = {
+    "free": "free",
+    "exclusive": "another job's",
+    "shared": "{}% is other jobs'",
+    "faulty": "out of service",
+}
 _CAPTION = "Each column is a core; numbers are ranks."
 _COLOURS = (36, 33, 35, 32, 34, 31)
 _LABEL_WIDTH = len("    thread 0 ")
@@ -34,7 +43,7 @@ def draw_plan(plan: Plan, request: Request, columns: int, colour: bool) -> Itera
         widened = request.bind not in (None, "thread")
         cells = _cells(host, tasks, request, widened)
         marks |= set(cells.values())
-        yield from _draw_host(host, cells, columns, colour)
+        yield from _draw_host(host, cells, _card_lines(host, tasks, request), columns, colour)
         if widened:
             yield from _list_masks(tasks)
     if rest := plan.hosts[_MOST_HOSTS_DRAWN:]:
@@ -69,7 +78,28 @@ def _list_masks(tasks: list[TaskInfo]) -> Iterator[str]:
         yield "  and so on; --json lists every mask"
 
 
-def _draw_host(host: HostInfo, cells: dict[int, str], columns: int, colour: bool) -> Iterator[str]:
+def _card_lines(host: HostInfo, tasks: list[TaskInfo], request: Request) -> dict[int, list[str]]:
+    """By the first CPU that is near each card."""
+    lines = defaultdict(list)
+    known = [cpu for core in host.cores for cpu in core.cpus]
+    for card in host.gpus:
+        near = set(card.cpus).intersection(known) or set(known)
+        name = f"GPU {card.index}" + (f" ({printable(card.model)})" if card.model else "")
+        users = [task for task in tasks if card.index in task.gpus]
+        text = _CARD_STATES[card.state].format(card.share_booked)
+        if users and request.gpus:
+            text = _ranks([task.rank for task in users])
+            if request.gpus.shared:
+                text += f", with a share of {request.gpus.share}%"
+            if far := [task.rank for task in users if near.isdisjoint(task.cpus)]:
+                text += ", from afar" if len(far) == len(users) else f"; {_ranks(far)} from afar"
+        lines[next(cpu for cpu in known if cpu in near)].append(f"    {name}: {text}")
+    return lines
+
+
+def _draw_host(
+    host: HostInfo, cells: dict[int, str], cards: dict[int, list[str]], columns: int, colour: bool
+) -> Iterator[str]:
     width = 1 + max(len(text) for cpu, cell in cells.items() for text in (str(cpu), cell))
     per_row = max(1, (columns - _LABEL_WIDTH) // width)
     domains = {(core.socket, core.numa) for core in host.cores}
@@ -79,6 +109,7 @@ def _draw_host(host: HostInfo, cells: dict[int, str], columns: int, colour: bool
         cores = list(group)
         for start in range(0, len(cores), per_row):
             yield from _draw_cores(cores[start : start + per_row], cells, width, colour)
+        yield from (line for core in cores for cpu in core.cpus for line in cards.get(cpu, ()))
 
 
 def _draw_cores(

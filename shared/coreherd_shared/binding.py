@@ -6,7 +6,7 @@ A *seat* is the cores of one task, or one core that several small tasks share un
 import itertools
 from collections import defaultdict
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from coreherd_shared.affinity import Affinity, Domain
 from coreherd_shared.idsets import bits, mask_of
@@ -17,6 +17,8 @@ from coreherd_shared.topology import Core, Topology
 _ANYWHERE = Affinity()
 
 Cpus = tuple[int, ...]
+# A task's seat, and its threads' own CPUs there.
+Place = tuple[int, Cpus]
 
 
 class Seating(Struct, frozen=True):
@@ -66,6 +68,12 @@ def capacity(topology: Topology, free: int, request: Request, smt: int) -> int:
 
 def seat_tasks(topology: Topology, free: int, tasks: int, request: Request, smt: int) -> Binding:
     """`tasks` is at most the `capacity`."""
+    return bind_places(topology, choose_places(topology, free, tasks, request, smt), request)
+
+
+def choose_places(
+    topology: Topology, free: int, tasks: int, request: Request, smt: int
+) -> list[Place]:
     affinity = request.affinity or _ANYWHERE
     if request.cpu_map:
         seated = [(topology.cores_of(set(cpus)), cpus) for cpus in request.cpu_map[:tasks]]
@@ -73,8 +81,11 @@ def seat_tasks(topology: Topology, free: int, tasks: int, request: Request, smt:
         seated = _seat_on_whole_units(topology, free, tasks, request, smt)
     else:
         seated = _seat_on_cores(topology, free, tasks, request, smt)
-    if request.distribute == "cyclic":
-        seated = _deal_over_sockets(topology, seated)
+    return _deal_over_sockets(topology, seated) if request.distribute == "cyclic" else seated
+
+
+def bind_places(topology: Topology, seated: list[Place], request: Request) -> Binding:
+    affinity = request.affinity or _ANYWHERE
     held = topology.usable if request.exclusive else 0
     for seat, _ in seated:
         held |= seat
@@ -84,6 +95,18 @@ def seat_tasks(topology: Topology, free: int, tasks: int, request: Request, smt:
     return Binding(
         held, tuple(_widen(topology, held, seat, cpus, request.bind) for seat, cpus in seated)
     )
+
+
+def divisible(topology: Topology, free: int, request: Request) -> tuple[int, Request]:
+    """The same demand, in a form that can be put to any part of the free cores.
+
+    What is asked of whole hosts and domains is settled here, and again by `bind_places`.
+    """
+    affinity = request.affinity
+    if affinity and affinity.alone:
+        free = sum(_untouched(topology, free, affinity.alone))
+        affinity = structs.replace(affinity, alone=None)
+    return free, structs.replace(request, affinity=affinity, exclusive=False)
 
 
 def _pool(topology: Topology, free: int, affinity: Affinity, smt: int) -> int:
@@ -101,7 +124,7 @@ def _untouched(topology: Topology, free: int, level: Domain) -> list[int]:
 
 def _seat_on_cores(
     topology: Topology, free: int, tasks: int, request: Request, smt: int
-) -> list[tuple[int, Cpus]]:
+) -> list[Place]:
     affinity = request.affinity or _ANYWHERE
     seating, threads = seating_of(request, smt), request.threads
     count, pool = seating.seats_for(tasks), _pool(topology, free, affinity, smt)
@@ -134,7 +157,7 @@ def _coarsen(topology: Topology, units: list[int]) -> Topology:
 
 def _seat_on_whole_units(
     topology: Topology, free: int, tasks: int, request: Request, smt: int
-) -> list[tuple[int, Cpus]]:
+) -> list[Place]:
     affinity = request.affinity
     assert affinity
     units = _whole_units(topology, free, _pool(topology, free, affinity, smt), request, smt)
@@ -159,9 +182,7 @@ def _cpus_in_use(topology: Topology, cores: int, smt: int) -> Cpus:
     return tuple(cpu for index in bits(cores) for cpu in topology.cores[index].cpus[:smt])
 
 
-def _deal_over_sockets(
-    topology: Topology, seated: list[tuple[int, Cpus]]
-) -> list[tuple[int, Cpus]]:
+def _deal_over_sockets(topology: Topology, seated: list[Place]) -> list[Place]:
     by_socket = defaultdict(list)
     for seat, cpus in seated:
         by_socket[topology.cores[topology.index_of[cpus[0]]].socket].append((seat, cpus))

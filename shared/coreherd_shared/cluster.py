@@ -1,13 +1,15 @@
 """Hosts as scheduling sees them: hardware, settings and what is held, in one value."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct, structs
 
 from coreherd_shared.assignments import Hardware
+from coreherd_shared.config.declared_cards import declared_cards
 from coreherd_shared.config.model import Config, HostSettings, Queue
+from coreherd_shared.gpus import Card, card_resource
 from coreherd_shared.hostnames import natural_order
 from coreherd_shared.topology import Topology
 
@@ -46,15 +48,20 @@ class Host(Struct, frozen=True):
     memory: int | None  # None for unlimited
     usable: int  # mask of the cores that jobs may have
     free: int
+    cards: tuple[Card, ...] = ()
 
     def used(self, resource: str) -> int:
         return self.ledger.used.get(resource, 0)
+
+    def booked(self, card: Card, what: str = "share") -> int:
+        return self.used(card_resource(card.uuid, what))
 
     def idle(self) -> "Host":
         """The host as it would be, in service and with nothing held."""
         state: HostState = "unconfigured" if self.state == "unconfigured" else "up"
         ledger = structs.replace(self.ledger, held_cpus=frozenset(), used={})
-        return structs.replace(self, state=state, ledger=ledger, free=self.usable)
+        cards = tuple(structs.replace(card, fault=None) for card in self.cards)
+        return structs.replace(self, state=state, ledger=ledger, free=self.usable, cards=cards)
 
 
 def describe_host(name: str, config: Config, ledger: Ledger) -> Host:
@@ -63,16 +70,19 @@ def describe_host(name: str, config: Config, ledger: Ledger) -> Host:
     if hardware and not hardware.simulated:
         topology: Topology | None = hardware.topology
         memory: int | None = settings.memory or hardware.memory
+        cards = hardware.cards
     else:
         topology = config.declared_topology(name) or (hardware.topology if hardware else None)
         memory = settings.memory
+        declared = settings.gpus, settings.gpu_model, settings.gpu_memory
+        cards = declared_cards(name, topology, *declared) if settings.gpus else ()
     usable = held = 0
     if topology:
         topology = topology.reserving(settings.reserved_cpus)
         usable = topology.usable
         held = topology.cores_of(ledger.held_cpus)
     state = _state(name, config, ledger)
-    return Host(name, state, settings, ledger, topology, memory, usable, usable & ~held)
+    return Host(name, state, settings, ledger, topology, memory, usable, usable & ~held, cards)
 
 
 def _state(name: str, config: Config, ledger: Ledger) -> HostState:
@@ -97,6 +107,24 @@ class Cluster:
     @cached_property
     def idle(self) -> "Cluster":
         return Cluster(self.config, {name: host.idle() for name, host in self.hosts.items()})
+
+    @cached_property
+    def queues_with_cards(self) -> frozenset[str]:
+        """They offer the tag GPU, whatever the state of the cards."""
+        return self._queues_of(host for host in self.hosts.values() if host.cards)
+
+    @cached_property
+    def queues_that_may_have_cards(self) -> frozenset[str]:
+        """Nothing is ruled out for a host that is neither described nor seen yet."""
+        if not self.hosts:
+            return frozenset(self.config.queues)
+        unknown = (host for host in self.hosts.values() if not host.topology)
+        return self.queues_with_cards | self._queues_of(unknown)
+
+    def _queues_of(self, hosts: Iterable[Host]) -> frozenset[str]:
+        names = [host.name for host in hosts if self.config.admits(host.name)]
+        queues = self.config.queues.values()
+        return frozenset(queue.name for queue in queues if any(map(queue.covers, names)))
 
     def hosts_of(self, queue: Queue) -> Iterator[Host]:
         """The queue's hosts, lowest `seq_no` first, then by name."""

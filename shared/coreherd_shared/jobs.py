@@ -10,6 +10,7 @@ from coreherd_shared.affinity import Affinity
 from coreherd_shared.arrays import Array
 from coreherd_shared.gpus import GpuRequest, HeldCard
 from coreherd_shared.rules import Rule
+from coreherd_shared.tags import GPU, has
 from coreherd_shared.topology import Core
 
 EndState = Literal["completed", "failed", "cancelled", "timeout", "lost"]
@@ -53,6 +54,10 @@ class Request(Struct, frozen=True, omit_defaults=True):
     complexes: tuple[tuple[str, str], ...] = ()  # as text: the configuration knows their types
     time: int | None = None
     user: str = ""  # from the kernel, never from an option
+
+    @property
+    def carries_gpu_tag(self) -> bool:
+        return self.gpus is not None or has(self.tags, GPU)
 
     def threads_on(self, mask: tuple[int, ...]) -> int:
         """The threads of the task with this mask. Whole sockets and nodes differ by host."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 MULTI_PROCESSOR = "MultiProcessor"
+GPU = "GPU"
 _LONGEST_TAG = 64
 
 
@@ -29,3 +30,7 @@ def union(*groups: Iterable[str]) -> tuple[str, ...]:
 def missing(tags: Iterable[str], among: Iterable[str]) -> list[str]:
     present = {tag.casefold() for tag in among}
     return [tag for tag in tags if tag.casefold() not in present]
+
+
+def has(tags: Iterable[str], tag: str) -> bool:
+    return not missing([tag], tags)

@@ -107,6 +107,16 @@ class Topology(Struct, frozen=True, dict=True, omit_defaults=True):
     def cores_of(self, cpus: Set[int]) -> int:
         return mask_of(self.index_of[cpu] for cpu in cpus if cpu in self.index_of)
 
+    @cached_property
+    def _neighbourhoods(self) -> dict[tuple[int, ...], int]:
+        return {}
+
+    def neighbourhood(self, cpus: tuple[int, ...]) -> int:
+        """The cores of the CPUs near a device. If none of them is here, any core is as near."""
+        if cpus not in self._neighbourhoods:
+            self._neighbourhoods[cpus] = self.cores_of(set(cpus)) or self.everything
+        return self._neighbourhoods[cpus]
+
     def _group(self, key: Callable[[Core], Hashable]) -> list[int]:
         masks: dict[Hashable, int] = defaultdict(int)
         for index, core in enumerate(self.cores):

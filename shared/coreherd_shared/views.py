@@ -21,6 +21,25 @@ class CoreInfo(Struct, frozen=True, kw_only=True):
     state: str  # free, held or reserved
 
 
+class GpuInfo(Struct, frozen=True, kw_only=True):
+    index: int
+    uuid: str
+    model: str | None
+    memory: int | None
+    cpus: list[int]  # those near it
+    compute_mode: str | None
+    declared: bool  # by the configuration; no agent has found it
+    state: str  # free, exclusive, shared or faulty
+    fault: str | None
+    # What jobs have booked.
+    user: str | None
+    share_booked: int
+    memory_booked: int
+    # From `hosts`: what the driver last measured.
+    utilization: int | None = None
+    memory_used: int | None = None
+
+
 class HostInfo(Struct, frozen=True, kw_only=True):
     name: str
     state: str
@@ -33,6 +52,7 @@ class HostInfo(Struct, frozen=True, kw_only=True):
     memory: int | None
     memory_used: int
     confinement: str | None = None  # "cgroup" or "psutil"; None until its agent has reported
+    gpus: list[GpuInfo] = []
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -89,6 +109,8 @@ class QueueInfo(Struct, frozen=True, kw_only=True):
     default_pe: str | None
     cores: int
     cores_free: int
+    gpus: int = 0
+    gpus_free: int = 0
 
 
 class SettingInfo(Struct, frozen=True, kw_only=True):

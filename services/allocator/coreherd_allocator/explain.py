@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
+from coreherd_allocator.explain_cards import card_bound, card_shortage, share_shortage
 from coreherd_allocator.placement import cluster_limits, fit_layout
 from coreherd_allocator.room import (
     CORES,
+    GPUS,
     Demand,
     Limit,
     booked_seating,
@@ -69,7 +71,9 @@ def _summary(demand: Demand, queue: Queue, cluster: Cluster, layout: Layout, idl
     relaxed = structs.replace(layout, least=(layout.nodes or 1) * layout.rule.step)
     fitting = sum(tasks for _, tasks in fit_layout(demand, queue, cluster, relaxed) or ())
     if not fitting:
-        return f"no task fits{under} {when}"
+        asked, in_service = demand.request.gpus, (host for host in hosts if host.state == "up")
+        shortage = share_shortage(asked, in_service, demand.request.user) if asked else ""
+        return f"no task fits{under} {when}" + (f": {shortage}" if shortage else "")
     return f"only {fitting} of {layout.least} tasks fit{under} {when}"
 
 
@@ -90,7 +94,9 @@ def _describe(demand: Demand, host: Host, queue: Queue, layout: Layout, free: st
     tightest = min(found, key=lambda limit: limit.tasks)
     smt = smt_in_force(demand.request, queue, host)
     cause = _amount(demand, tightest.resource, tightest.left, smt) + free
-    if tightest.resource == CORES and demand.request.cpu_map:
+    if tightest.resource == GPUS and demand.request.gpus:
+        cause = card_bound(demand.request.gpus, host, demand.request.user, free)
+    elif tightest.resource == CORES and demand.request.cpu_map:
         cause = "as many as --cpu-map lists"
     elif tightest.resource == CORES and (conditions := _conditions(demand.request)):
         cause += f"; {conditions}"
@@ -142,6 +148,8 @@ def _shortfall(
     demand: Demand, host: Host, queue: Queue, limit: Limit, tasks: int, layout: Layout, free: str
 ) -> str:
     request = demand.request
+    if limit.resource == GPUS and request.gpus:
+        return card_shortage(request.gpus, host, request.user, tasks, free)
     if limit.resource == CORES and (missing := _missing_cores(request, host)):
         return missing
     smt = smt_in_force(request, queue, host)

@@ -1,27 +1,55 @@
-"""Puts the stages in order: queue, hosts with room, allocation rule, cores."""
+"""Puts the stages in order: queue, hosts with room, allocation rule, cores and cards."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
+from coreherd_allocator.cards import card_charges
+from coreherd_allocator.pairing import Hand, pair
+from coreherd_allocator.preferences import Preference, preferences
 from coreherd_allocator.room import Demand, charges, room
 from coreherd_allocator.smt import smt_in_force
+from coreherd_allocator.sparing import seat_sparingly
 from coreherd_allocator.spread import Layout, Portion, contradiction, layout_of, spread
-from coreherd_shared.binding import seat_tasks
 from coreherd_shared.cluster import Cluster, Host, consumable
 from coreherd_shared.config.complexes import Complex
 from coreherd_shared.config.model import Queue
+from coreherd_shared.gpus import HeldCard, card_resource, user_resource
 from coreherd_shared.idsets import bits
-from coreherd_shared.jobs import Charge, Claim, Hold, Match, Placement, Share
+from coreherd_shared.jobs import Charge, Claim, Hold, Match, Placement, Request, Share
 from coreherd_shared.rules import MOST_TASKS
+from coreherd_shared.tags import GPU, has
 
 
 def place(demand: Demand, matches: Iterable[Match], cluster: Cluster) -> Claim | None:
     """In the first queue that has room. Every host in service must have a topology."""
     for match in matches:
+        has_cards = match.queue in cluster.queues_with_cards
+        # The matcher leaves this to us, since cards come and go.
+        needs_tag = demand.request.carries_gpu_tag and not has_cards
+        if needs_tag and not has(cluster.config.queues[match.queue].tags, GPU):
+            continue
         if portions := fit(demand, match, cluster):
+            if has_cards:
+                portions = _preferred(demand, match, cluster, portions)
             return _claim(demand, match, cluster, portions)
     return None
+
+
+def _preferred(
+    demand: Demand, match: Match, cluster: Cluster, portions: list[Portion]
+) -> list[Portion]:
+    queue = cluster.config.queues[match.queue]
+    size = sum(tasks for _, tasks in portions)
+    layout = structs.replace(layout_of(demand.request, match.rule), least=size, most=size)
+    for preference in preferences(demand, queue):
+        if all(preference(cluster.hosts[host]) >= tasks for host, tasks in portions):
+            break
+        better = fit_layout(demand, queue, cluster, layout, preference)
+        if better and len(better) <= len(portions):
+            return better
+    return portions
 
 
 def fit(demand: Demand, match: Match, cluster: Cluster) -> list[Portion] | None:
@@ -33,7 +61,11 @@ def fit(demand: Demand, match: Match, cluster: Cluster) -> list[Portion] | None:
 
 
 def fit_layout(
-    demand: Demand, queue: Queue, cluster: Cluster, layout: Layout
+    demand: Demand,
+    queue: Queue,
+    cluster: Cluster,
+    layout: Layout,
+    preference: Preference | None = None,
 ) -> list[Portion] | None:
     allowed = min((tasks for _, _, tasks in cluster_limits(demand, cluster)), default=MOST_TASKS)
     most = min(layout.most, allowed - allowed % layout.rule.step)
@@ -41,8 +73,8 @@ def fit_layout(
         return None
     layout = structs.replace(layout, most=most)
     if any(known.consumable == "job" for known, _ in demand.complexes):
-        return _fit_with_first_host(demand, queue, cluster, layout)
-    return spread(offers(demand, queue, cluster), layout)
+        return _fit_with_first_host(demand, queue, cluster, layout, preference)
+    return spread(_offers(demand, queue, cluster, preference), layout)
 
 
 def cluster_limits(demand: Demand, cluster: Cluster) -> Iterator[tuple[Complex, int, int]]:
@@ -54,11 +86,15 @@ def cluster_limits(demand: Demand, cluster: Cluster) -> Iterator[tuple[Complex, 
             yield known, left, times if known.consumable == "slot" else min(times, 1) * MOST_TASKS
 
 
-def offers(demand: Demand, queue: Queue, cluster: Cluster) -> Iterator[Portion]:
+def _offers(
+    demand: Demand, queue: Queue, cluster: Cluster, preference: Preference | None
+) -> Iterator[Portion]:
     hosts: Iterable[Host] = cluster.hosts_of(queue)
     if cluster.config.host_order == "least_loaded":
         hosts = sorted(hosts, key=_load)
-    return (Portion(host.name, room(demand, host, queue)) for host in hosts)
+    for host in hosts:
+        tasks = room(demand, host, queue)
+        yield Portion(host.name, min(tasks, preference(host)) if tasks and preference else tasks)
 
 
 def _load(host: Host) -> float:
@@ -66,7 +102,7 @@ def _load(host: Host) -> float:
 
 
 def _fit_with_first_host(
-    demand: Demand, queue: Queue, cluster: Cluster, layout: Layout
+    demand: Demand, queue: Queue, cluster: Cluster, layout: Layout, preference: Preference | None
 ) -> list[Portion] | None:
     """A consumable charged once a job comes from the first host, which must therefore have it."""
 
@@ -77,9 +113,9 @@ def _fit_with_first_host(
         ordered = sorted(portions or (), key=lambda portion: not can_lead(portion.host))
         return ordered if ordered and can_lead(ordered[0].host) else None
 
-    if portions := led(spread(offers(demand, queue, cluster), layout)):
+    if portions := led(spread(_offers(demand, queue, cluster, preference), layout)):
         return portions
-    roomiest = sorted(offers(demand, queue, cluster), key=lambda offer: -offer.tasks)
+    roomiest = sorted(_offers(demand, queue, cluster, preference), key=lambda offer: -offer.tasks)
     leader = next((offer for offer in roomiest if can_lead(offer.host)), None)
     if leader is None:
         return None
@@ -94,6 +130,7 @@ def _fit_with_first_host(
 
 def _claim(demand: Demand, match: Match, cluster: Cluster, portions: list[Portion]) -> Claim:
     queue = cluster.config.queues[match.queue]
+    request = demand.request
     size = sum(tasks for _, tasks in portions)
     shares: list[Share] = []
     holds = []
@@ -102,13 +139,19 @@ def _claim(demand: Demand, match: Match, cluster: Cluster, portions: list[Portio
         host = cluster.hosts[name]
         assert host.topology
         smt = smt_in_force(demand.request, queue, host)
-        binding = seat_tasks(host.topology, host.free, tasks, demand.request, smt)
+        if request.gpus:
+            binding, hands = pair(host, tasks, request, smt)
+        else:
+            binding, hands = seat_sparingly(host, tasks, request, smt), []
         cores = tuple(host.topology.cores[index] for index in bits(binding.cores))
         taken = tuple(charges(demand, host, queue, not shares, tasks))
-        holds.append(Hold(host.ledger.hello, tuple(core.id for core in cores), taken))
-        request = demand.request
+        hold = Hold(host.ledger.hello, tuple(core.id for core in cores), taken)
         limit = request.memory * tasks if request.memory else request.memory_per_node
-        shares.append(Share(name, rank, size, binding.cpus, cores, smt, limit))
+        share = Share(name, rank, size, binding.cpus, cores, smt, limit)
+        if hands:
+            share, hold = _with_cards(share, hold, request, hands)
+        shares.append(share)
+        holds.append(hold)
         rank += tasks
     pooled: tuple[Charge, ...] = tuple(
         (
@@ -120,3 +163,25 @@ def _claim(demand: Demand, match: Match, cluster: Cluster, portions: list[Portio
         if known.total is not None and asked
     )
     return Claim(Placement(match, tuple(shares)), tuple(holds), pooled)
+
+
+def _with_cards(
+    share: Share, hold: Hold, request: Request, hands: list[Hand]
+) -> tuple[Share, Hold]:
+    asked, user = request.gpus, request.user
+    assert asked
+    tasks_on = Counter(card for hand in hands for card in hand)
+    cards = sorted(tasks_on, key=lambda card: card.index)
+    held = tuple(
+        HeldCard(card.index, card.uuid, card.memory, asked.memory_limit(card), card.declared)
+        for card in cards
+    )
+    seen = tuple(
+        tuple(card.index for card in (cards if asked.bind == "none" else hand)) for hand in hands
+    )
+    taken = (each for card in cards for each in card_charges(asked, card, tasks_on[card], user))
+    alike = tuple((card_resource(c.uuid, "share"), user_resource(c.uuid, user)) for c in cards)
+    return (
+        structs.replace(share, cards=held, gpus=seen),
+        structs.replace(hold, charges=(*hold.charges, *taken), alike=alike),
+    )

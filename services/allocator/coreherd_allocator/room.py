@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from coreherd_allocator.cards import available, tasks_served
 from coreherd_allocator.smt import smt_in_force
 from coreherd_shared.binding import Seating, capacity, seating_of
 from coreherd_shared.cluster import MEMORY, SLOTS, Host, consumable, queue_slots
@@ -14,6 +15,7 @@ from coreherd_shared.rules import MOST_TASKS
 from coreherd_shared.wording import suggest
 
 CORES = "cores"
+GPUS = "gpus"
 
 
 class Demand:
@@ -109,6 +111,9 @@ def limits(demand: Demand, host: Host, queue: Queue, first: bool) -> Iterator[Li
     if host.topology:
         cores = (host.free & host.topology.with_threads(smt)).bit_count()
         yield Limit(capacity(host.topology, host.free, demand.request, smt), CORES, cores)
+    if (asked := demand.request.gpus) and (host.topology or host.cards):
+        offered = available(asked, host, demand.request.user)
+        yield Limit(tasks_served(asked, host, offered), GPUS, len(offered))
     for need in needs(demand, host, queue, first):
         if need.capacity is None:
             continue
@@ -123,8 +128,10 @@ def limits(demand: Demand, host: Host, queue: Queue, first: bool) -> Iterator[Li
 
 
 def room(demand: Demand, host: Host, queue: Queue, first: bool = False) -> int:
-    """A host whose hardware is not yet known is taken to have all the cores it could need."""
+    """A host whose hardware is not yet known is taken to have all that it could need."""
     if host.state != "up" or (host.topology and not host.free):
+        return 0
+    if demand.request.gpus and host.topology and not host.cards:
         return 0
     if not demand.allows(host.name) or any(unmet_comparisons(demand, host)):
         return 0

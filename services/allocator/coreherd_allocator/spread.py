@@ -6,10 +6,10 @@ Offers come best host first, and are read only as far as the rule needs.
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from coreherd_shared.jobs import Request
-from coreherd_shared.rules import Rule
+from coreherd_shared.rules import MOST_TASKS, Rule
 
 
 class Portion(NamedTuple):
@@ -33,6 +33,11 @@ def layout_of(request: Request, rule: Rule) -> Layout:
     per_node = request.tasks_per_node or (rule.step if rule.kind == "fixed" else None)
     if rule.kind == "pe_slots":
         nodes = 1
+    if (gpus := request.gpus) and gpus.per == "job":
+        nodes = 1
+        least, most = (
+            (max(least, gpus.count), most) if gpus.shared else (least, min(most, gpus.count))
+        )
     if nodes:
         least = max(least, nodes * rule.step)
         if per_node:
@@ -44,6 +49,8 @@ def contradiction(request: Request, rule: Rule) -> str | None:
     """Why no cluster at all could lay the request out under the rule."""
     step, per_node = rule.step, request.tasks_per_node
     named = f"the rule {rule}"
+    if impossible := _gpu_contradiction(request, rule):
+        return impossible
     if rule.kind == "pe_slots" and (request.nodes or 1) > 1:
         return f"{named} keeps a job on one host; drop --nodes"
     if rule.kind == "pe_slots" and per_node and per_node < request.min_tasks:
@@ -68,6 +75,36 @@ def contradiction(request: Request, rule: Rule) -> str | None:
         asked = f"{request.min_tasks}-{request.max_tasks} holds no"
     nearest = _near(request.min_tasks, step)
     return f"{asked} multiple of {step}, which {named} needs; ask for {nearest} tasks"
+
+
+def _gpu_contradiction(request: Request, rule: Rule) -> str | None:
+    """Only what the GPUs add to a layout that could otherwise be had."""
+    gpus, plain = request.gpus, structs.replace(request, gpus=None)
+    if not gpus or gpus.per == "task" or contradiction(plain, rule):
+        return None
+    layout = layout_of(plain, rule)
+    if gpus.per == "job" and (
+        (layout.nodes or 1) > 1 or (layout.per_node or MOST_TASKS) < layout.least
+    ):
+        return "--gpus keeps a job on one host, and this one needs several; use --gpus-per-node"
+    nodes = 1 if gpus.per == "job" else layout.nodes
+    # The fewest and the most tasks that the busiest host could get.
+    fewest = -(-layout.least // (nodes * rule.step)) * rule.step if nodes else rule.step
+    most = -(-layout.most // (nodes * rule.step)) * rule.step if nodes else layout.most
+    if layout.per_node:
+        fewest, most = min(layout.per_node, layout.least), min(layout.per_node, layout.most)
+    where = "" if gpus.per == "job" else " on a host"
+    if not gpus.shared and fewest > gpus.count:
+        return (
+            f"an exclusive GPU serves one task, so {gpus.flag} is too few for {fewest} "
+            f"tasks{where}; add --gpu-mode shared, or ask for more GPUs"
+        )
+    if gpus.shared and most < gpus.count:
+        return (
+            f"a task shares only one GPU, so {gpus.flag} needs at least {gpus.count} tasks{where}; "
+            "ask for more tasks, or fewer GPUs"
+        )
+    return None
 
 
 def _near(number: int, step: int) -> str:

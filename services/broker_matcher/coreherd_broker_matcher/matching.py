@@ -1,5 +1,7 @@
 """Which queues accept a request, and why the others do not."""
 
+from collections.abc import Set
+
 from msgspec import Struct
 
 from coreherd_shared import tags
@@ -8,13 +10,23 @@ from coreherd_shared.jobs import Match, Request
 from coreherd_shared.rules import Rule
 from coreherd_shared.wording import suggest
 
+_IMPLIED_BY = {
+    tags.MULTI_PROCESSOR.casefold(): "ask for more than one task or thread",
+    tags.GPU.casefold(): "ask for a GPU, as with --gpus 1",
+}
+
 
 class Verdicts(Struct, frozen=True):
     matches: list[Match]  # in the order that they are tried
     refusals: list[str]
 
 
-def match_queues(request: Request, config: Config) -> Verdicts:
+def match_queues(request: Request, config: Config, with_cards: Set[str] | None = None) -> Verdicts:
+    """Queues `with_cards` offer the tag GPU.
+
+    Cards come and go with no change of configuration. So an answer that is to be kept takes every
+    queue to have some, and the allocator passes over those that have none at the time.
+    """
     if request.queue and request.queue not in config.queues:
         return Verdicts(
             [], [f"no queue {request.queue!r}; {suggest(request.queue, config.queues)}"]
@@ -25,7 +37,11 @@ def match_queues(request: Request, config: Config) -> Verdicts:
     for queue in config.queues.values():
         if request.queue not in (None, queue.name):
             continue
-        objections = [*_tag_objections(request, queue), *_pe_objections(request, queue, config)]
+        has_cards = with_cards is None or queue.name in with_cards
+        objections = [
+            *_tag_objections(request, queue, has_cards),
+            *_pe_objections(request, queue, config),
+        ]
         if queue.explicit and not request.queue:
             objections.append(f"takes only jobs that name it; add --queue {queue.name}")
         verdicts.refusals.extend(f"queue {queue.name}: {objection}" for objection in objections)
@@ -36,19 +52,20 @@ def match_queues(request: Request, config: Config) -> Verdicts:
 
 def carried_tags(request: Request) -> tuple[str, ...]:
     parallel = request.max_tasks > 1 or request.threads > 1
-    return (*request.tags, tags.MULTI_PROCESSOR) if parallel else request.tags
+    implied = [(tags.MULTI_PROCESSOR, parallel), (tags.GPU, request.gpus)]
+    return tags.union(request.tags, (tag for tag, carried in implied if carried))
 
 
-def _tag_objections(request: Request, queue: Queue) -> list[str]:
+def _tag_objections(request: Request, queue: Queue, has_cards: bool) -> list[str]:
     carried = carried_tags(request)
-    offered = (*queue.tags, tags.MULTI_PROCESSOR)
-    objections = [
-        f"does not offer the tag {tag}; {suggest(tag, queue.tags) if queue.tags else 'it has none'}"
-        for tag in tags.missing(carried, offered)
-    ]
+    offered = (*queue.tags, tags.MULTI_PROCESSOR, *([tags.GPU] if has_cards else []))
+    objections = []
+    for tag in tags.missing(carried, offered):
+        why = suggest(tag, queue.tags) if queue.tags else "it has none"
+        why = "none of its hosts has a GPU" if tags.has([tag], tags.GPU) else why
+        objections.append(f"does not offer the tag {tag}; {why}")
     for tag in tags.missing(queue.required_tags, carried):
-        implied = not tags.missing([tag], [tags.MULTI_PROCESSOR])
-        fix = "ask for more than one task or thread" if implied else f"add --tag {tag}"
+        fix = _IMPLIED_BY.get(tag.casefold(), f"add --tag {tag}")
         objections.append(f"requires the tag {tag}; {fix}")
     return objections
 

@@ -28,7 +28,14 @@ class ClusterCalls:
 
     def hosts(self) -> list[HostInfo]:
         with self._live.current() as cluster:
-            return [cluster_views.host_info(host, cluster) for host in cluster.hosts.values()]
+            hosts = cluster.hosts.values()
+            readings = mirror.read_readings(
+                self._store, [host.name for host in hosts if host.cards]
+            )
+            return [
+                cluster_views.host_info(host, cluster, readings.get(host.name, {}))
+                for host in hosts
+            ]
 
     def queues(self) -> list[QueueInfo]:
         with self._live.current() as cluster:

@@ -1,24 +1,33 @@
 """Hosts, queues and settings as users see them."""
 
+from collections.abc import Mapping
+
+from coreherd_shared import tags
 from coreherd_shared.cluster import MEMORY, SLOTS, Cluster, Host
 from coreherd_shared.config.model import Config, Queue
 from coreherd_shared.errors import InvalidRequestError
+from coreherd_shared.gpus import Card, Reading, users_of_cards
 from coreherd_shared.hostnames import fold_hosts
 from coreherd_shared.idsets import format_idset
 from coreherd_shared.jobs import Placement
-from coreherd_shared.views import CoreInfo, HostInfo, QueueInfo, SettingInfo, TaskInfo
+from coreherd_shared.views import CoreInfo, GpuInfo, HostInfo, QueueInfo, SettingInfo, TaskInfo
 from coreherd_shared.wording import suggest
 
 
 def task_infos(placement: Placement) -> list[TaskInfo]:
     return [
-        TaskInfo(rank=share.first_rank + local_rank, host=share.host, cpus=list(cpus), gpus=[])
+        TaskInfo(
+            rank=share.first_rank + local_rank,
+            host=share.host,
+            cpus=list(cpus),
+            gpus=list(share.gpus_of(local_rank)),
+        )
         for share in placement.shares
         for local_rank, cpus in enumerate(share.cpus)
     ]
 
 
-def host_info(host: Host, cluster: Cluster) -> HostInfo:
+def host_info(host: Host, cluster: Cluster, readings: Mapping[str, Reading] = {}) -> HostInfo:
     def core_state(index: int) -> str:
         if not host.usable >> index & 1:
             return "reserved"
@@ -45,21 +54,56 @@ def host_info(host: Host, cluster: Cluster) -> HostInfo:
         memory=host.memory,
         memory_used=host.used(MEMORY),
         confinement=host.ledger.hardware.confinement if host.ledger.hardware else None,
+        gpus=[_gpu_info(host, card, readings.get(card.uuid, Reading())) for card in host.cards],
+    )
+
+
+def _card_state(host: Host, card: Card) -> str:
+    if card.fault:
+        return "faulty"
+    if not host.booked(card):
+        return "free"
+    return "shared" if host.booked(card, "clients") else "exclusive"
+
+
+def _gpu_info(host: Host, card: Card, reading: Reading) -> GpuInfo:
+    return GpuInfo(
+        index=card.index,
+        uuid=card.uuid,
+        model=card.model,
+        memory=card.memory,
+        cpus=list(card.cpus),
+        compute_mode=card.compute_mode,
+        declared=card.declared,
+        state=_card_state(host, card),
+        fault=card.fault,
+        user=next(iter(users_of_cards(host.ledger.used).get(card.uuid, ())), None),
+        share_booked=host.booked(card),
+        memory_booked=host.booked(card, "memory"),
+        utilization=reading.utilization,
+        memory_used=reading.memory_used,
     )
 
 
 def queue_info(queue: Queue, cluster: Cluster) -> QueueInfo:
     hosts = list(cluster.hosts_of(queue))
+    in_service = [host for host in hosts if host.state == "up"]
     return QueueInfo(
         name=queue.name,
         hosts=fold_hosts(host.name for host in hosts),
-        tags=list(queue.tags),
+        tags=list(
+            tags.union(queue.tags, [tags.GPU] if queue.name in cluster.queues_with_cards else [])
+        ),
         required_tags=list(queue.required_tags),
         explicit=queue.explicit,
         pes=None if queue.pes is None else list(queue.pes),
         default_pe=queue.default_pe,
         cores=sum(host.usable.bit_count() for host in hosts),
-        cores_free=sum(host.free.bit_count() for host in hosts if host.state == "up"),
+        cores_free=sum(host.free.bit_count() for host in in_service),
+        gpus=sum(len(host.cards) for host in hosts),
+        gpus_free=sum(
+            _card_state(host, card) == "free" for host in in_service for card in host.cards
+        ),
     )
 
 

@@ -1,7 +1,7 @@
 """Searches for smaller requests that would fit where one does not."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import structs
@@ -11,6 +11,7 @@ from coreherd_allocator.room import Demand
 from coreherd_allocator.spread import layout_of
 from coreherd_broker_matcher.matching import match_queues
 from coreherd_shared.cluster import Cluster
+from coreherd_shared.gpus import COUNT_FLAGS
 from coreherd_shared.jobs import Match, Request
 from coreherd_shared.rules import Rule
 from coreherd_shared.units import LARGEST_AMOUNT, format_size
@@ -34,7 +35,7 @@ def tried_fixes(request: Request, match: Match, cluster: Cluster, idle: bool) ->
     """Smaller requests for the same queue. Each has been tried, so it does fit."""
 
     def fits(fix: _Fix) -> bool:
-        if fix.request.max_tasks < len(request.cpu_map):
+        if fix.request.max_tasks < _mapped_ranks(request):
             return False
         matches = match_queues(structs.replace(fix.request, queue=match.queue), cluster.config)
         demand = Demand(fix.request, cluster.config)
@@ -59,12 +60,61 @@ def tried_fixes(request: Request, match: Match, cluster: Cluster, idle: bool) ->
     fixes = [fix.flags for fix in (fewer_tasks(request), *map(best, dials)) if fix]
     if request.exclusive and fits(_Fix("", structs.replace(request, exclusive=False))):
         fixes.append("leaving out --exclusive")
+    for attempts in _gpu_fixes(request, cluster):
+        if found := next(filter(fits, attempts), None):
+            fixes.append(found.flags)
+    fixes += [fix.flags for fix in map(best, _gpu_dials(request)) if fix]
     fewest = layout_of(structs.replace(request, min_tasks=1), match.rule).least
     if idle and not fixes and fewest < request.min_tasks:  # too many tasks, and too large ones
         for dial in _task_size_dials(_with_tasks(request, fewest)):
             if (smaller := best(dial)) and (fewer := fewer_tasks(smaller.request)):
                 fixes.append(f"{fewer.flags} {smaller.flags}")
     return fixes
+
+
+def _mapped_ranks(request: Request) -> int:
+    return len(request.cpu_map or (request.gpus.map if request.gpus else ()))
+
+
+def _with_gpus(request: Request, **changes: object) -> Request:
+    assert request.gpus
+    return structs.replace(request, gpus=structs.replace(request.gpus, **changes))
+
+
+def _gpu_fixes(request: Request, cluster: Cluster) -> Iterator[Iterable[_Fix]]:
+    """Of each series, the first that fits is worth telling."""
+    if not (asked := request.gpus):
+        return
+
+    def fewer_cards(count: int) -> _Fix:
+        changed = _with_gpus(request, count=count)
+        flags = f"{COUNT_FLAGS[asked.per]} {count}"
+        if asked.per == "job" and not asked.shared and count < request.min_tasks:
+            return _Fix(f"-n {count} {flags}", _with_tasks(changed, count))
+        return _Fix(flags, changed)
+
+    if not asked.map:
+        most = max((len(host.cards) for host in cluster.hosts.values()), default=0)
+        yield map(fewer_cards, range(min(asked.count - 1, most), 0, -1))
+    if not (asked.shared or asked.map or asked.bind == "none") and (
+        asked.per != "task" or asked.count == 1
+    ):
+        yield [_Fix("--gpu-mode shared", _with_gpus(request, mode="shared"))]
+    if asked.models:
+        yield [_Fix("leaving out --gpu-model", _with_gpus(request, models=()))]
+
+
+def _gpu_dials(request: Request) -> Iterator[_Dial]:
+    if not (asked := request.gpus):
+        return
+    if asked.shared:
+        yield _Dial(
+            range(1, asked.share), lambda v: _Fix(f"--gpu-share {v}", _with_gpus(request, share=v))
+        )
+    yield _Dial(
+        range(_MEBIBYTE, asked.memory or 0, _MEBIBYTE),
+        lambda v: _Fix(f"--gpu-memory {format_size(v)}", _with_gpus(request, memory=v)),
+    )
 
 
 def _with_tasks(request: Request, tasks: int) -> Request:
@@ -106,5 +156,5 @@ def _host_dials(request: Request, rule: Rule) -> Iterator[_Dial]:
         return _Fix(f"--tasks-per-node {count} -n {tasks}", changed)
 
     yield _Dial(range(1, nodes or 1), fewer_hosts)
-    if not request.cpu_map:
+    if not _mapped_ranks(request):
         yield _Dial(range(rule.step, each or 0, rule.step), fewer_on_each)

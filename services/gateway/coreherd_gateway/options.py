@@ -1,16 +1,19 @@
 """Checks a job's options, as they come from the CLI, a script or Python."""
 
+import itertools
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, get_args
 
+from coreherd_gateway import gpu_options
 from coreherd_gateway.affinity_string import parse_affinity
 from coreherd_gateway.placement_options import expand, parse_cpu_map
 from coreherd_shared import units
 from coreherd_shared.arrays import parse_array
 from coreherd_shared.config.complexes import split_pairs
 from coreherd_shared.errors import InvalidRequestError
+from coreherd_shared.gpus import GpuBind, GpuMode
 from coreherd_shared.hostnames import MOST_HOSTS, expand_hosts, split_host_list
 from coreherd_shared.jobs import BindLevel, Distribution, MemoryPolicy, Pinning, Request, Wiring
 from coreherd_shared.rules import MOST_TASKS, parse_rule
@@ -83,6 +86,12 @@ def _memory(value: object) -> int:
     return size
 
 
+def _card_memory(value: object) -> int:
+    if (size := units.parse_size(value)) < 2**20:
+        raise ValueError("must be at least 1M; leave it out for any GPU")
+    return size
+
+
 def _variables(value: object) -> dict[str, str]:
     if not isinstance(value, dict):
         raise ValueError("must map names to values")
@@ -109,6 +118,13 @@ PARSERS: dict[str, Callable[[Any], object]] = {
     "affinity": lambda value: parse_affinity(_text(value)),
     "cpu_map": lambda value: parse_cpu_map(_text(value)),
     "exclusive": units.parse_flag,
+    **dict.fromkeys(gpu_options.COUNTS, gpu_options.parse_card_count),
+    "gpu_model": lambda value: gpu_options.parse_models(_texts(value)),
+    "gpu_memory": _card_memory,
+    "gpu_mode": partial(_choice, {name: name for name in get_args(GpuMode)}),
+    "gpu_share": gpu_options.parse_share,
+    "gpu_map": lambda value: gpu_options.parse_gpu_map(_text(value)),
+    "gpu_bind": partial(_choice, {name: name for name in get_args(GpuBind)}),
     "pe": _text,
     "allocation_rule": parse_rule,
     "nodes": _count,
@@ -138,6 +154,7 @@ _RIVALS = [
     ("pe", "allocation_rule"),
     ("memory", "memory_per_node"),
     *(("cpu_map", other) for other in ("affinity", "smt", "distribute")),
+    *itertools.combinations(gpu_options.COUNTS, 2),
 ]
 
 
@@ -170,7 +187,7 @@ def parse_options(given: Mapping[str, object]) -> dict[str, Any]:
 
 def request_from(options: Mapping[str, Any], user: str = "") -> Request:
     try:
-        options = expand(options)
+        options = gpu_options.gather(expand(options))
     except ValueError as error:
         raise InvalidRequestError(str(error)) from None
     implied = options.get("nodes", 1) * options.get("tasks_per_node", 1)

@@ -48,7 +48,7 @@ def refusals(request: Request, cluster: Cluster) -> list[str]:
         demand = Demand(request, cluster.config)
     except ValueError as error:
         return [str(error)]
-    verdicts = match_queues(request, cluster.config)
+    verdicts = match_queues(request, cluster.config, cluster.queues_that_may_have_cards)
     for match in verdicts.matches:
         # Until a host joins, nothing is known of what would fit.
         too_early_to_say = not cluster.hosts and not contradiction(request, match.rule)
@@ -58,7 +58,7 @@ def refusals(request: Request, cluster: Cluster) -> list[str]:
 
 
 def plan(request: Request, cluster: Cluster) -> Plan:
-    verdicts = match_queues(request, cluster.config)
+    verdicts = match_queues(request, cluster.config, cluster.queues_that_may_have_cards)
     queues = [match.queue for match in verdicts.matches]
     answer = Plan(fits=False, would_wait=False, queues=queues, reasons=refusals(request, cluster))
     if answer.reasons:

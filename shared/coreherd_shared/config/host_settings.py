@@ -16,6 +16,7 @@ from coreherd_shared.config.overrides import (
     resolve_entries,
     split_overrides,
 )
+from coreherd_shared.gpus import MOST_CARDS
 from coreherd_shared.hostnames import fold_hosts, split_host_list
 from coreherd_shared.idsets import parse_idset
 from coreherd_shared.topology import SMT_MODES
@@ -32,6 +33,12 @@ def _text(value: object) -> str:
 def _memory(value: object) -> int:
     if not (size := units.parse_size(value)):
         raise ValueError("must be above 0; to keep jobs off a host, set slots to 0")
+    return size
+
+
+def _card_memory(value: object) -> int:
+    if not (size := units.parse_size(value)):
+        raise ValueError("must be above 0; leave it out for no limit")
     return size
 
 
@@ -54,6 +61,9 @@ PARSERS: dict[str, Parser] = {
     "default_smt": _smt,
     "mailer": _text,
     "topology": _text,
+    "gpus": partial(units.parse_count, most=MOST_CARDS),
+    "gpu_model": _text,
+    "gpu_memory": _card_memory,
 }
 HOST_SETTINGS = (*PARSERS, COMPLEX_VALUES)
 

@@ -39,6 +39,9 @@ class HostSettings(Struct, frozen=True):
     default_smt: int = 1
     mailer: str = "/usr/bin/mail"
     topology: str | None = None
+    gpus: int = 0
+    gpu_model: str | None = None
+    gpu_memory: int | None = None
     complex_values: Mapping[str, Value] = {}
 
 

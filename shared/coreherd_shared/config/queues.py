@@ -57,7 +57,7 @@ def _read_tags(table: Table, inherited: _Tags) -> _Tags:
 def _read_queue(
     table: Table, own: _Tags, names: HostNames, settings: SettingsReader, pes: Collection[str]
 ) -> Queue:
-    for tag in tags.missing(own.required, (*own.offered, tags.MULTI_PROCESSOR)):
+    for tag in tags.missing(own.required, (*own.offered, tags.MULTI_PROCESSOR, tags.GPU)):
         table.error(
             "required_tags",
             f"{tag!r} is required but not offered, so no job could run here; add it to tags",

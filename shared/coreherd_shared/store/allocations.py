@@ -36,6 +36,7 @@ def claim(
                 "hello": hold.hello,
                 "cores": hold.cores,
                 "charges": hold.charges,
+                "alike": hold.alike,
             }
             for share, hold in zip(proposal.placement.shares, proposal.holds, strict=True)
         ],

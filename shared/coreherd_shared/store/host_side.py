@@ -1,7 +1,10 @@
 """All that an agent does in Redis. Every key it reaches is its own host's."""
 
+from collections.abc import Mapping
+
 from coreherd_shared.assignments import Assignment, Goodbye, Hello, Orders, Progress
 from coreherd_shared.codec import pack, unpack
+from coreherd_shared.gpus import Reading
 from coreherd_shared.jobs import JobSpec, Placement, Request, Share
 from coreherd_shared.store import keys
 from coreherd_shared.store.connection import Store
@@ -10,11 +13,20 @@ HEARTBEAT_SECONDS = 5
 _SILENT_SECONDS = 4 * HEARTBEAT_SECONDS
 
 
-def beat(store: Store, host: str, hello: Hello, first: bool) -> bool:
+def beat(
+    store: Store, host: str, hello: Hello, first: bool, readings: Mapping[str, Reading] = {}
+) -> bool:
     """True if the host has just (re)joined."""
     lifetime = _SILENT_SECONDS * 1000
     return bool(
-        store.run("heartbeat", host=host, hello=pack(hello), first=first, lifetime_ms=lifetime)
+        store.run(
+            "heartbeat",
+            host=host,
+            hello=pack(hello),
+            first=first,
+            readings=pack(readings),
+            lifetime_ms=lifetime,
+        )
     )
 
 

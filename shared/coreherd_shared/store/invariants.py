@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from coreherd_shared.gpus import users_of_cards
 from coreherd_shared.store.connection import Store, fields
 from coreherd_shared.store.mirror import amounts_used
 
@@ -61,6 +62,9 @@ def _amount_faults(books: dict[str, dict[bytes, bytes]], claims: list[Any]) -> I
         for resource, amount in held[name].items():
             if amount > limits[name, resource]:
                 yield f"{name} has {limits[name, resource]} of {resource} but jobs hold {amount}"
+        for uuid, users in users_of_cards(held[name]).items():
+            if len(users) > 1:
+                yield f"{uuid} of {name} is held by several users: {sorted(users)}"
 
 
 def _job_faults(

@@ -65,7 +65,7 @@ DUE_HOSTS = "herd:hosts:due"
 
 # An agent touches only the keys under its own herd:host:NAME: and the allocators' stream,
 # and reads SCHEMA.
-# string, expiring: present while the agent beats
+# string, expiring: present while the agent beats; its cards' Readings, by UUID
 ALIVE = "herd:host:%s:alive"
 # list: Reports that no allocator has applied yet
 REPORTS = "herd:host:%s:reports"

@@ -1,14 +1,19 @@
 """The configuration and the hosts: changing them, and following their changes in memory."""
 
+from collections.abc import Sequence
 from functools import lru_cache
+
+from msgspec import structs
 
 from coreherd_shared.assignments import Hardware
 from coreherd_shared.cluster import Cluster, Ledger, build_cluster, describe_host
 from coreherd_shared.codec import pack, unpack
 from coreherd_shared.config.load import load_config
 from coreherd_shared.config.model import Config, ConfigSource
+from coreherd_shared.gpus import Reading
 from coreherd_shared.store import keys
 from coreherd_shared.store.connection import Store, fields
+from coreherd_shared.topology import Topology
 
 
 def apply_config(store: Store, source: ConfigSource) -> int:
@@ -17,6 +22,13 @@ def apply_config(store: Store, source: ConfigSource) -> int:
 
 def set_drained(store: Store, host: str, reason: str | None) -> None:
     store.run("drain", host=host, reason=None if reason is None else pack(reason))
+
+
+def read_readings(store: Store, hosts: Sequence[str]) -> dict[str, dict[str, Reading]]:
+    """By host and UUID, as of each host's last heartbeat."""
+    beats = store.redis.mget([keys.ALIVE % host for host in hosts]) if hosts else []
+    found = zip(hosts, beats, strict=True)
+    return {host: unpack(beat, dict[str, Reading]) for host, beat in found if beat}
 
 
 class ConfigMirror:
@@ -96,7 +108,14 @@ def amounts_used(found: dict[bytes, bytes]) -> dict[str, int]:
     }
 
 
-@lru_cache(maxsize=256)
+# Cards have UUIDs, so each host that has any takes an entry of its own.
+@lru_cache(maxsize=16384)
 def _hardware(stored: bytes) -> Hardware:
+    hardware = unpack(stored, Hardware)
+    return structs.replace(hardware, topology=_first_like(hardware.topology))
+
+
+@lru_cache(maxsize=256)
+def _first_like(topology: Topology) -> Topology:
     """Hosts that are alike share one Topology, and so the masks computed from it."""
-    return unpack(stored, Hardware)
+    return topology

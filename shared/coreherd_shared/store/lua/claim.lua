@@ -26,6 +26,10 @@ local function has_room(host)
   for _, core in ipairs(host.cores) do
     if call('HEXISTS', ledger, 'core:' .. core) == 1 then return false end
   end
+  for _, pair in ipairs(host.alike) do
+    local used = call('HMGET', ledger, 'used:' .. pair[1], 'used:' .. pair[2])
+    if used[1] ~= used[2] then return false end
+  end
   return affordable(ledger, host.charges)
 end
 

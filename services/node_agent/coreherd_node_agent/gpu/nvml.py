@@ -1,0 +1,144 @@
+"""All calls into NVML. Any of them may block for good."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+import pynvml
+
+from coreherd_node_agent.gpu.inventory import Fault, Sighting, Survey
+from coreherd_shared.gpus import MPS_CLIENTS, Card, Reading
+from coreherd_shared.idsets import bits
+
+_MODES = {0: "default", 1: "exclusive_thread", 2: "prohibited", 3: "exclusive_process"}
+_VOLTA, _CLIENTS_BEFORE_VOLTA = 7, 16
+_NO_DRIVER = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
+_FATAL_ERRORS = {
+    pynvml.NVML_ERROR_GPU_IS_LOST: "it is lost to the driver",
+    pynvml.NVML_ERROR_RESET_REQUIRED: "it needs a reset",
+}
+# Only these count. Most others are a program's own doing, and must not let it disable a card.
+_FATAL_XIDS = {
+    48: "a double-bit memory error",
+    62: "a halt of its micro-controller",
+    64: "a failure to retire bad memory",
+    74: "an NVLink error",
+    79: "a fall off the bus",
+    95: "an uncontained memory error",
+    119: "a firmware timeout",
+    120: "a firmware error",
+    140: "an unrecovered memory error",
+}
+
+
+class DriverError(Exception):
+    def __init__(self, error: Any) -> None:
+        super().__init__(str(error))
+        self.absent = error.value in _NO_DRIVER
+
+
+class Driver:
+    def __init__(self) -> None:
+        try:
+            pynvml.nvmlInit()
+        except pynvml.NVMLError as error:
+            raise DriverError(error) from None
+        self._events = None
+        with contextlib.suppress(pynvml.NVMLError):
+            self._events = pynvml.nvmlEventSetCreate()
+        self._watched: dict[bytes, str] = {}  # UUIDs by handle, for events
+        self._xids: dict[str, Fault] = {}
+
+    def survey(self) -> Survey:
+        try:
+            count = pynvml.nvmlDeviceGetCount()
+        except pynvml.NVMLError as error:
+            return Survey(absence=Fault(f"the driver cannot count its cards ({error})"))
+        return Survey(tuple(map(self._look_at, range(count))))
+
+    def wait(self, seconds: float) -> None:
+        """Returns early at a fatal Xid."""
+        deadline = time.monotonic() + seconds
+        while self._watched and (left := deadline - time.monotonic()) > 0:
+            try:
+                event = pynvml.nvmlEventSetWait_v2(self._events, 1 + int(left * 1000))
+            except pynvml.NVMLError as error:
+                if error.value == pynvml.NVML_ERROR_TIMEOUT:
+                    return
+                break  # with a card lost, it may fail at once and every time
+            uuid, xid = self._watched.get(bytes(event.device)), event.eventData
+            if uuid and xid in _FATAL_XIDS:
+                reason = f"it reported {_FATAL_XIDS[xid]} (Xid {xid})"
+                self._xids.setdefault(uuid, Fault(reason, fatal=True))
+                return
+        time.sleep(max(0, deadline - time.monotonic()))
+
+    def _look_at(self, position: int) -> Sighting:
+        uuid = None
+        try:
+            handle = pynvml.nvmlDeviceGetHandleByIndex(position)
+            uuid = pynvml.nvmlDeviceGetUUID(handle)
+            self._watch(handle, uuid)
+            card, reading = _describe(handle, position, uuid)
+            fault = self._xids.get(uuid) or _diagnose(handle, card)
+        except pynvml.NVMLError as error:
+            # Some drivers say no more of a card that has fallen off the bus than "Unknown Error".
+            gone = uuid is None and error.value == pynvml.NVML_ERROR_UNKNOWN
+            reason = _FATAL_ERRORS.get(error.value, f"the driver cannot read it ({error})")
+            return Sighting(
+                position, uuid, fault=Fault(reason, gone or error.value in _FATAL_ERRORS)
+            )
+        return Sighting(position, uuid, card, reading, fault)
+
+    def _watch(self, handle: Any, uuid: str) -> None:
+        if self._events and bytes(handle) not in self._watched:
+            self._watched[bytes(handle)] = uuid
+            kind = pynvml.nvmlEventTypeXidCriticalError
+            _optional(pynvml.nvmlDeviceRegisterEvents, handle, kind, self._events)
+
+
+def _optional(call: Callable[..., Any], *arguments: object) -> Any:
+    """None for what a card, a driver or a container does not tell."""
+    try:
+        return call(*arguments)
+    except pynvml.NVMLError as error:
+        if error.value in _FATAL_ERRORS:
+            raise
+        return None
+
+
+def _describe(handle: Any, position: int, uuid: str) -> tuple[Card, Reading]:
+    memory = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
+    rates = _optional(pynvml.nvmlDeviceGetUtilizationRates, handle)
+    major, _ = _optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle) or (_VOLTA, 0)
+    size = -(-os.sysconf("SC_NPROCESSORS_CONF") // 64)
+    words = _optional(pynvml.nvmlDeviceGetCpuAffinity, handle, size) or ()
+    card = Card(
+        index=position,
+        uuid=uuid,
+        model=_optional(pynvml.nvmlDeviceGetName, handle),
+        memory=memory.total if memory else None,
+        cpus=tuple(64 * at + bit for at, word in enumerate(words) for bit in bits(word)),
+        compute_mode=_MODES.get(_optional(pynvml.nvmlDeviceGetComputeMode, handle)),
+        clients=MPS_CLIENTS if major >= _VOLTA else _CLIENTS_BEFORE_VOLTA,
+    )
+    return card, Reading(rates.gpu if rates else None, memory.used if memory else None)
+
+
+def _diagnose(handle: Any, card: Card) -> Fault | None:
+    kind, since = pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, pynvml.NVML_VOLATILE_ECC
+    *_, pending, failed = _optional(pynvml.nvmlDeviceGetRemappedRows, handle) or (0, 0)
+    mig, _ = _optional(pynvml.nvmlDeviceGetMigMode, handle) or (0, 0)
+    findings = [
+        (failed, "it has failed to remap bad memory"),
+        (
+            _optional(pynvml.nvmlDeviceGetTotalEccErrors, handle, kind, since),
+            "it has had uncorrectable memory errors since its last reset",
+        ),
+        (pending, "it needs a reset to remap bad memory"),
+        (mig, "it is in MIG mode"),
+        (card.compute_mode == "prohibited", "its compute mode is prohibited"),
+    ]
+    return next((Fault(reason) for found, reason in findings if found), None)

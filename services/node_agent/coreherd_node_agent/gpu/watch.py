@@ -1,0 +1,124 @@
+"""Follows the cards from a thread of its own, so that a hung driver holds up nothing else."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from coreherd_node_agent.gpu.inventory import Fault, Survey, settle
+from coreherd_shared.codec import pack, unpack
+from coreherd_shared.gpus import Card, Reading
+from coreherd_shared.logs import log
+
+_SURVEY_SECONDS = 2
+_FIRST_SURVEY_SECONDS = 5
+_HUNG_SECONDS = 30
+_RETRY_SECONDS = 30
+
+
+class CardWatch:
+    """`cards`, `faults` and `readings` are replaced whole, so any thread may read them."""
+
+    def __init__(
+        self, record: Path, incarnation: str, on_change: Callable[[Mapping[str, Fault]], None]
+    ) -> None:
+        """`on_change` hears of each change of `cards`, with the faults that are new, by UUID.
+
+        It is called from any thread. Faults that are found at the start count as new.
+        """
+        self._record = record
+        self._incarnation = incarnation
+        self._on_change = on_change
+        self._lock = threading.Lock()
+        self._surveyed = threading.Event()
+        self._survey = Survey(absence=Fault("the driver has not answered yet"))
+        self._marked: dict[str, Fault] = {}
+        self.cards = self._recall()
+        self.faults: Mapping[str, Fault] = {}
+        self.readings: Mapping[str, Reading] = {}
+
+    def start(self) -> None:
+        """Waits a little for the driver, so that the host does not join without its cards."""
+        threading.Thread(target=self._run, daemon=True).start()
+        if not self._surveyed.wait(_FIRST_SURVEY_SECONDS):
+            self._settle()
+
+    def mark(self, uuid: str, fault: Fault | None) -> None:
+        """Takes a card out of service for a reason that the driver cannot see; None ends that."""
+        with self._lock:
+            self._marked.pop(uuid, None)
+            if fault:
+                self._marked[uuid] = fault
+        self._settle()
+
+    def _run(self) -> None:
+        from coreherd_node_agent.gpu import nvml  # slow to load, and simulated hosts never need it
+
+        complaint = None
+        while True:
+            try:
+                with self._watchdog():
+                    driver = nvml.Driver()
+                break
+            except nvml.DriverError as error:
+                if not error.absent and str(error) != complaint:
+                    log.warning("cannot use the NVIDIA driver", error=(complaint := str(error)))
+                self._settle(Survey(absence=Fault(f"the driver cannot be used ({error})")))
+            time.sleep(_RETRY_SECONDS)  # it may be loaded after the agent starts
+        while True:
+            with self._watchdog():
+                survey = driver.survey()
+            self._settle(survey)
+            with self._watchdog(_SURVEY_SECONDS):
+                driver.wait(_SURVEY_SECONDS)
+
+    @contextlib.contextmanager
+    def _watchdog(self, expected_seconds: float = 0) -> Iterator[None]:
+        hung = Survey(absence=Fault("the driver has stopped answering"))
+        timer = threading.Timer(expected_seconds + _HUNG_SECONDS, self._settle, [hung])
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    def _settle(self, survey: Survey | None = None) -> None:
+        with self._lock:
+            self._survey = survey or self._survey
+            cards, faults = settle(self.cards, self._survey, self._marked)
+            new = {uuid: fault for uuid, fault in faults.items() if self.faults.get(uuid) != fault}
+            for card in cards:
+                if card.uuid in new:
+                    log.warning("a GPU is out of service", gpu=card.index, reason=card.fault)
+                elif card.uuid in self.faults and not card.fault:
+                    log.info("a GPU is back in service", gpu=card.index)
+            changed = cards != self.cards
+            self.cards, self.faults = cards, faults
+            self.readings = {
+                each.uuid: each.reading for each in self._survey.sightings if each.uuid
+            }
+            if changed:
+                self._remember()
+        self._surveyed.set()
+        if changed or new:
+            try:
+                self._on_change(new)
+            except Exception:
+                log.exception("cannot act on a change of the GPUs")
+
+    # A lost card tells nothing of itself, so the next agent has it from this record.
+    def _remember(self) -> None:
+        with contextlib.suppress(OSError):
+            fresh = self._record.with_suffix(".new")
+            fresh.write_bytes(pack((self._incarnation, self.cards)))
+            fresh.replace(self._record)
+
+    def _recall(self) -> tuple[Card, ...]:
+        with contextlib.suppress(OSError, ValueError):
+            incarnation, cards = unpack(self._record.read_bytes(), tuple[str, tuple[Card, ...]])
+            # After a reboot, cards may have been changed or numbered anew.
+            if incarnation == self._incarnation:
+                return cards
+        return ()
