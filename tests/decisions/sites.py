@@ -56,7 +56,7 @@ def plan(cluster, **options):
 
 def claim(cluster, **options):
     asked = request(**options)
-    matches = match_queues(asked, cluster.config).matches
+    matches = match_queues(asked, cluster.config, cluster.config.queues).matches
     return place(Demand(asked, cluster.config), matches, cluster)
 
 

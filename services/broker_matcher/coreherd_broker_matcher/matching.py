@@ -1,6 +1,6 @@
 """Which queues accept a request, and why the others do not."""
 
-from collections.abc import Set
+from collections.abc import Container
 
 from msgspec import Struct
 
@@ -21,12 +21,8 @@ class Verdicts(Struct, frozen=True):
     refusals: list[str]
 
 
-def match_queues(request: Request, config: Config, with_cards: Set[str] | None = None) -> Verdicts:
-    """Queues `with_cards` offer the tag GPU.
-
-    Cards come and go with no change of configuration. So an answer that is to be kept takes every
-    queue to have some, and the allocator passes over those that have none at the time.
-    """
+def match_queues(request: Request, config: Config, with_cards: Container[str] = ()) -> Verdicts:
+    """The queues `with_cards` offer the tag GPU."""
     if request.queue and request.queue not in config.queues:
         return Verdicts(
             [], [f"no queue {request.queue!r}; {suggest(request.queue, config.queues)}"]
@@ -37,7 +33,7 @@ def match_queues(request: Request, config: Config, with_cards: Set[str] | None =
     for queue in config.queues.values():
         if request.queue not in (None, queue.name):
             continue
-        has_cards = with_cards is None or queue.name in with_cards
+        has_cards = queue.name in with_cards
         objections = [
             *_tag_objections(request, queue, has_cards),
             *_pe_objections(request, queue, config),

@@ -37,7 +37,8 @@ def tried_fixes(request: Request, match: Match, cluster: Cluster, idle: bool) ->
     def fits(fix: _Fix) -> bool:
         if fix.request.max_tasks < _mapped_ranks(request):
             return False
-        matches = match_queues(structs.replace(fix.request, queue=match.queue), cluster.config)
+        in_queue = structs.replace(fix.request, queue=match.queue)
+        matches = match_queues(in_queue, cluster.config, cluster.queues_that_may_have_cards)
         demand = Demand(fix.request, cluster.config)
         return any(fit(demand, each, cluster) for each in matches.matches)
 

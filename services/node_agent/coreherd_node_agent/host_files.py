@@ -14,6 +14,7 @@ class HostFiles:
         self._path = Path(folder.host_state(host))
         self._path.mkdir(parents=True, exist_ok=True)
         self.incarnation = self._incarnation()
+        self.cards = self._path / "cards"
 
     def _incarnation(self) -> str:
         """Journals are not synced to disk, so they are trusted only within one boot."""

@@ -2,12 +2,15 @@
 
 import contextlib
 import threading
+from collections.abc import Mapping
 
 import redis
 from msgspec import structs
 
 from coreherd_node_agent.delegation import has_tree
 from coreherd_node_agent.follower import Follower
+from coreherd_node_agent.gpu.inventory import Fault
+from coreherd_node_agent.gpu.watch import CardWatch
 from coreherd_node_agent.hardware import discover
 from coreherd_node_agent.host_files import HostFiles
 from coreherd_node_agent.keeper.cgroup_tree import remove_linked
@@ -35,6 +38,8 @@ class Agent:
         self._host = host
         self._hello = Hello(hardware, self._files.incarnation)
         self._joined = False
+        self._announcing = threading.Lock()
+        self.gpus = CardWatch(self._files.cards, self._files.incarnation, self._on_gpu_change)
         self._followers: dict[str, Follower] = {}
         self._changed = threading.Condition()
         self.broker = StreamsBroker(store)
@@ -77,18 +82,31 @@ class Agent:
                 return  # the next beat comes back to it
         self._files.forget(assignment_id)
 
-    def _note_confinement(self) -> None:
-        """The shepherd decides it, and may start after us, or again in another cgroup."""
+    def _note_hardware(self) -> None:
+        # The shepherd decides this, and may start after us, or again in another cgroup.
         confinement = "cgroup" if has_tree(self._folder) else "psutil"
-        if confinement != self._hello.hardware.confinement:
-            hardware = structs.replace(self._hello.hardware, confinement=confinement)
+        known = self._hello.hardware
+        hardware = structs.replace(known, confinement=confinement, cards=self.gpus.cards)
+        if hardware != known:
             self._hello = structs.replace(self._hello, hardware=hardware)
             self._joined = False
 
+    def _on_gpu_change(self, new_faults: Mapping[str, Fault]) -> None:
+        """No job is to be placed on a bad card while the next beat is awaited."""
+        with contextlib.suppress(redis.RedisError):
+            if self.gpus.cards != self._hello.hardware.cards:
+                self.beat()
+
+    def _announce(self) -> bool:
+        with self._announcing:
+            self._note_hardware()
+            first, readings = not self._joined, self.gpus.readings
+            rejoined = host_side.beat(self._store, self._host, self._hello, first, readings)
+            self._joined = True
+        return rejoined
+
     def beat(self) -> None:
-        self._note_confinement()
-        rejoined = host_side.beat(self._store, self._host, self._hello, first=not self._joined)
-        self._joined = True
+        rejoined = self._announce()
         assigned = host_side.assigned(self._store, self._host)
         with self._changed:
             followed = set(self._followers)
@@ -98,6 +116,7 @@ class Agent:
 
     def leave(self) -> None:
         """Jobs run on. Those that have ended are reported now, or else by the next agent."""
+        self._announcing.acquire()  # for good: no change of a card may follow the Goodbye
         with contextlib.suppress(redis.RedisError):
             host_side.say_goodbye(self._store, self._host)
         with self._changed:
@@ -112,5 +131,7 @@ def serve(folder: ClusterFolder, host: str, simulated: bool) -> None:
     agent = Agent(wait_for_store(folder), folder, host, discover(simulated))
     daemon.hold_stop_signals()
     daemon.start_worker(agent.broker)
+    if not simulated:
+        agent.gpus.start()
     daemon.repeat_until_stopped(agent.beat, host_side.HEARTBEAT_SECONDS)
     agent.leave()
