@@ -65,11 +65,13 @@ def test_unlike_dirac_we_inherit_site_tags(dirac_cases):
 )
 def test_unlike_dirac_we_refuse_the_file(dirac_cases, category, message):
     for case in dirac_cases(category):
+        # To us GPU is no ordinary tag: cards offer it.
+        renamed = json.loads(json.dumps(case).replace("GPU", "FPGA"))
         with pytest.raises(ConfigError, match=message):
-            accepts(case)
+            accepts(renamed)
 
 
-TAGS = st.lists(st.sampled_from(["GPU", "gpu", "SSD", "Ssd", "AVX2"]), max_size=3)
+TAGS = st.lists(st.sampled_from(["FPGA", "fpga", "SSD", "Ssd", "AVX2"]), max_size=3)
 LEVEL = st.fixed_dictionaries({"Tag": TAGS, "RequiredTag": TAGS.map(lambda tags: tags[2:])})
 
 
