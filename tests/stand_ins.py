@@ -9,6 +9,7 @@ from coreherd_shared.arrays import parse_array
 from coreherd_shared.assignments import Hardware, Hello, Progress
 from coreherd_shared.config.load import check_config
 from coreherd_shared.config.model import ConfigSource
+from coreherd_shared.gpus import Card
 from coreherd_shared.jobs import JobSpec, Outcome, Request
 from coreherd_shared.store import host_side, jobs, keys, mirror
 from coreherd_shared.topology import parse_shape
@@ -39,10 +40,11 @@ def submission(request=None, *, array=None, key=None, uid=1000, fingerprint="sam
 
 
 class StandInHost:
-    def __init__(self, store, name, cores=4, memory=64 * GIB):
+    def __init__(self, store, name, cores=4, memory=64 * GIB, gpus=0):
         self.store = store
         self.name = name
-        self.hello = Hello(Hardware(parse_shape(f"1x{cores}x1"), memory), "first boot")
+        cards = tuple(Card(at, f"GPU-{name}-{at}", "A100", 40 * GIB) for at in range(gpus))
+        self.hello = Hello(Hardware(parse_shape(f"1x{cores}x1"), memory, cards=cards), "first boot")
 
     def beat(self, first=False):
         return host_side.beat(self.store, self.name, self.hello, first)

@@ -54,8 +54,8 @@ def plan(cluster, **options):
     return planning.plan(request(**options), cluster)
 
 
-def claim(cluster, **options):
-    asked = request(**options)
+def claim(cluster, asked=None, **options):
+    asked = asked or request(**options)
     matches = match_queues(asked, cluster.config, cluster.config.queues).matches
     return place(Demand(asked, cluster.config), matches, cluster)
 

@@ -1,0 +1,55 @@
+"""Builds the stand-in for NVML, and tells it what to answer."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.stand_ins import GIB
+
+DRIVER_NOT_LOADED, LOST, VERSION_MISMATCH, UNKNOWN_ERROR = 9, 15, 18, 999
+A100, L4 = "GPU-aaaaaaaa-0000-0000-0000-000000000000", "GPU-bbbbbbbb-0000-0000-0000-000000000001"
+_HEALTHY = {"mode": 0, "use": 0, "memory_used": 0, "major": 8, "uncorrected": 0, "remap_pending": 0}
+# A card may also have: error (returned by every call), xid, remap_failed, and cpus (a mask).
+TWO_UNLIKE_CARDS = (
+    {**_HEALTHY, "uuid": A100, "model": "NVIDIA A100-SXM4-80GB", "memory": 80 * GIB, "mig": 0},
+    {**_HEALTHY, "uuid": L4, "model": "NVIDIA L4", "memory": 24 * GIB},
+)
+
+
+def build_library(folder):
+    if not (compiler := shutil.which("cc")):
+        pytest.skip("needs a C compiler, to build the stand-in for NVML")
+    source, library = Path(__file__).with_name("nvml.c"), folder / "libnvidia-ml.so.1"
+    subprocess.run([compiler, "-shared", "-fPIC", "-o", library, source], check=True)
+    return folder
+
+
+class StandInDriver:
+    """Processes that are started with `environment` find it instead of a real driver."""
+
+    def __init__(self, library_folder, folder):
+        self._path = folder / "nvml"
+        search = filter(None, [str(library_folder), os.environ.get("LD_LIBRARY_PATH")])
+        self.environment = {"LD_LIBRARY_PATH": ":".join(search), "STAND_IN_NVML": str(self._path)}
+        self.reset()
+
+    def reset(self, cards=TWO_UNLIKE_CARDS):
+        self._values = {"count": len(cards)}
+        for index, card in enumerate(cards):
+            self._values |= {f"{index}.{key}": value for key, value in card.items()}
+        self.set()
+
+    def set_card(self, index, **values):
+        """None makes a query unsupported."""
+        self.set(**{f"{index}.{key}": value for key, value in values.items()})
+
+    def set(self, **values):
+        """Of the driver as a whole: count, error, and hang (calls block while it is 1)."""
+        self._values |= values
+        lines = (f"{key} {value}\n" for key, value in self._values.items() if value is not None)
+        fresh = self._path.with_suffix(".new")
+        fresh.write_text("".join(lines))
+        fresh.replace(self._path)

@@ -1,0 +1,133 @@
+/* A stand-in for libnvidia-ml.so.1. Every call reads the file that STAND_IN_NVML names, whose
+ * lines are "KEY VALUE", with "INDEX.KEY" for a card's. driver.py writes it and lists the keys. */
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef unsigned long long u64;
+typedef struct { void *device; u64 type, data; unsigned gpu_instance, compute_instance; } Event;
+enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, TIMEOUT = 10 };
+enum { DRIVER = -1, MOST_CARDS = 64, LONGEST = 96, PAUSE_MS = 5, XID_EVENT = 8 };
+
+static int registered[MOST_CARDS];
+static u64 delivered[MOST_CARDS];
+static struct stat surveyed;
+
+static int text(int card, const char *key, char *value, unsigned size) {
+    char prefix[LONGEST], line[2 * LONGEST];
+    int length = card == DRIVER ? sprintf(prefix, "%s ", key) : sprintf(prefix, "%d.%s ", card, key);
+    int found = 0;
+    FILE *file = fopen(getenv("STAND_IN_NVML"), "r");
+    while (file && !found && fgets(line, sizeof line, file))
+        found = !strncmp(line, prefix, length);
+    if (file) fclose(file);
+    if (found) snprintf(value, size, "%s", strtok(line + length, "\n"));
+    return found;
+}
+
+static u64 number(int card, const char *key) {
+    char value[LONGEST];
+    return text(card, key, value, sizeof value) ? strtoull(value, NULL, 10) : 0;
+}
+
+static int card_of(void *handle) { return (int)(intptr_t)handle - 1; }
+static void *handle_of(int card) { return (void *)(intptr_t)(card + 1); }
+
+static int status(int card) {
+    while (number(DRIVER, "hang")) usleep(PAUSE_MS * 1000);
+    return number(card, "error");
+}
+
+/* What the file leaves out, the card does not support. */
+static int get_text(void *handle, const char *key, char *value, unsigned size) {
+    int error = status(card_of(handle));
+    return error ? error : text(card_of(handle), key, value, size) ? SUCCESS : NOT_SUPPORTED;
+}
+
+static int get_wide(void *handle, const char *key, u64 *out) {
+    char value[LONGEST] = "0";
+    int error = get_text(handle, key, value, sizeof value);
+    *out = strtoull(value, NULL, 10);
+    return error;
+}
+
+static int get(void *handle, const char *key, unsigned *out) {
+    u64 wide;
+    int error = get_wide(handle, key, &wide);
+    *out = wide;
+    return error;
+}
+
+int nvmlInitWithFlags(unsigned flags) { return status(DRIVER); }
+int nvmlShutdown(void) { return SUCCESS; }
+const char *nvmlErrorString(int error) { return "Stand-in Error"; }
+
+int nvmlDeviceGetCount_v2(unsigned *count) {
+    stat(getenv("STAND_IN_NVML"), &surveyed);
+    *count = number(DRIVER, "count");
+    return status(DRIVER);
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **handle) {
+    *handle = handle_of(index);
+    return index < number(DRIVER, "count") ? status(index) : INVALID_ARGUMENT;
+}
+
+int nvmlDeviceGetUUID(void *h, char *out, unsigned size) { return get_text(h, "uuid", out, size); }
+int nvmlDeviceGetName(void *h, char *out, unsigned size) { return get_text(h, "model", out, size); }
+int nvmlDeviceGetComputeMode(void *h, unsigned *mode) { return get(h, "mode", mode); }
+int nvmlDeviceGetUtilizationRates(void *h, unsigned *rates) { return get(h, "use", rates); }
+int nvmlDeviceGetCpuAffinity(void *h, unsigned size, u64 *set) { return get_wide(h, "cpus", set); }
+int nvmlDeviceGetMigMode(void *h, unsigned *now, unsigned *next) { return get(h, "mig", now); }
+
+int nvmlDeviceGetCudaComputeCapability(void *h, unsigned *major, unsigned *minor) {
+    return get(h, "major", major);
+}
+
+int nvmlDeviceGetTotalEccErrors(void *h, unsigned type, unsigned counter, u64 *count) {
+    return get_wide(h, type == 1 && counter == 0 ? "uncorrected" : "other_errors", count);
+}
+
+int nvmlDeviceGetRemappedRows(void *h, unsigned *corrected, unsigned *uncorrected,
+                              unsigned *pending, unsigned *failed) {
+    *failed = number(card_of(h), "remap_failed");
+    return get(h, "remap_pending", pending);
+}
+
+int nvmlDeviceGetMemoryInfo(void *h, u64 *total_free_used) {
+    int error = get_wide(h, "memory", &total_free_used[0]);
+    total_free_used[2] = number(card_of(h), "memory_used");
+    total_free_used[1] = total_free_used[0] - total_free_used[2];
+    return error;
+}
+
+int nvmlEventSetCreate(void **set) {
+    *set = registered;
+    return SUCCESS;
+}
+
+int nvmlDeviceRegisterEvents(void *h, u64 kinds, void *set) {
+    registered[card_of(h)] = kinds & XID_EVENT;
+    return status(card_of(h));
+}
+
+/* Times out early once the file has changed, so that no test waits for the next survey. */
+int nvmlEventSetWait_v2(void *set, Event *event, unsigned milliseconds) {
+    for (unsigned waited = 0; waited < milliseconds; waited += PAUSE_MS) {
+        struct stat now;
+        stat(getenv("STAND_IN_NVML"), &now);
+        for (int card = 0; card < MOST_CARDS; card++) {
+            u64 xid = registered[card] ? number(card, "xid") : 0;
+            if (xid && xid != delivered[card]) {
+                *event = (Event){handle_of(card), XID_EVENT, delivered[card] = xid};
+                return SUCCESS;
+            }
+        }
+        if (now.st_ino != surveyed.st_ino || now.st_mtim.tv_nsec != surveyed.st_mtim.tv_nsec) break;
+        usleep(PAUSE_MS * 1000);
+    }
+    return TIMEOUT;
+}
