@@ -1,5 +1,6 @@
 """jobs, show, why, wait, logs and cancel."""
 
+import itertools
 import shlex
 import sys
 import time
@@ -84,12 +85,16 @@ def show(parser: ArgumentParser, arguments: list[str]) -> None:
 
 
 def _print_tasks(tasks: list[TaskInfo]) -> None:
-    rows: list[list[object]] = [["RANK", "HOST", "CPUS", "KERNEL SAYS", ""]]
+    rows: list[list[object]] = [["RANK", "HOST", "CPUS", "GPUS", "KERNEL SAYS", ""]]
     for task in tasks:
         actual = format_idset(task.actual_cpus) if task.actual_cpus else None
         note = "differs from the plan" if task.differs else ""
-        rows.append([task.rank, task.host, format_idset(task.cpus), actual, note])
-    print_table(rows if any(task.actual_cpus for task in tasks) else (row[:3] for row in rows))
+        rows.append(
+            [task.rank, task.host, format_idset(task.cpus), format_idset(task.gpus), actual, note]
+        )
+    seen = any(task.actual_cpus for task in tasks)
+    shown = (True, True, True, any(task.gpus for task in tasks), seen, seen)
+    print_table(list(itertools.compress(row, shown)) for row in rows)
 
 
 def why(parser: ArgumentParser, arguments: list[str]) -> None:

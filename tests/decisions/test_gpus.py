@@ -143,7 +143,7 @@ def test_allocation_rules_count_cards(options, expected):
 )
 def test_refusals_name_a_way_out(options, words):
     answer = plan(cluster_of(site("ab", topology="2x32x1")), **options)
-    assert not (answer.fits or answer.would_wait)
+    assert (answer.fits, answer.would_wait) == (False, False)
     assert words in "\n".join(answer.reasons)
 
 

@@ -47,7 +47,7 @@ class StandInDriver:
         self.set(**{f"{index}.{key}": value for key, value in values.items()})
 
     def set(self, **values):
-        """Of the driver as a whole: count, error, and hang (calls block while it is 1)."""
+        """Of the driver as a whole: count, error, and hang or hang_waits (which block while 1)."""
         self._values |= values
         lines = (f"{key} {value}\n" for key, value in self._values.items() if value is not None)
         fresh = self._path.with_suffix(".new")

@@ -114,11 +114,16 @@ int nvmlDeviceRegisterEvents(void *h, u64 kinds, void *set) {
     return status(card_of(h));
 }
 
+static int changed(void) {
+    struct stat now;
+    stat(getenv("STAND_IN_NVML"), &now);
+    return now.st_ino != surveyed.st_ino || now.st_mtim.tv_nsec != surveyed.st_mtim.tv_nsec;
+}
+
 /* Times out early once the file has changed, so that no test waits for the next survey. */
 int nvmlEventSetWait_v2(void *set, Event *event, unsigned milliseconds) {
+    while (number(DRIVER, "hang_waits") && !changed()) usleep(PAUSE_MS * 1000);
     for (unsigned waited = 0; waited < milliseconds; waited += PAUSE_MS) {
-        struct stat now;
-        stat(getenv("STAND_IN_NVML"), &now);
         for (int card = 0; card < MOST_CARDS; card++) {
             u64 xid = registered[card] ? number(card, "xid") : 0;
             if (xid && xid != delivered[card]) {
@@ -126,7 +131,7 @@ int nvmlEventSetWait_v2(void *set, Event *event, unsigned milliseconds) {
                 return SUCCESS;
             }
         }
-        if (now.st_ino != surveyed.st_ino || now.st_mtim.tv_nsec != surveyed.st_mtim.tv_nsec) break;
+        if (changed()) break;
         usleep(PAUSE_MS * 1000);
     }
     return TIMEOUT;

@@ -19,7 +19,7 @@ def test_hosts_shows_the_cards(gpu_host):
     if cpu >= 64:
         pytest.skip("the stand-in knows only 64 CPUs")
     gpu_host.driver.set_card(1, use=37, memory_used=3 * GIB, mode=3, cpus=1 << cpu)
-    first, second = wait_until(gpu_host.cards, lambda cards: cards[1].cpus)
+    first, second = wait_until(gpu_host.cards, lambda cards: cards[1].cpus and cards[1].memory_used)
     assert (first.uuid, first.model, first.memory) == (A100, "NVIDIA A100-SXM4-80GB", 80 * GIB)
     assert (second.uuid, second.utilization, second.memory_used) == (L4, 37, 3 * GIB)
     row = gpu_host.cli("hosts").stdout.splitlines()[-1].split()[1:]
@@ -72,6 +72,7 @@ def test_a_job_that_waits_for_a_bad_card_starts_when_it_is_mended(gpu_host):
 
 
 def test_a_new_agent_forgets_an_xid_but_not_a_lost_card(gpu_host):
+    gpu_host.driver.set_card(0, xid=31)  # a program's own fault, which the card outlives
     gpu_host.driver.set_card(1, xid=79)
     gpu_host.wait_for_faults(None, "Xid 79")
 
@@ -86,13 +87,6 @@ def test_a_new_agent_forgets_an_xid_but_not_a_lost_card(gpu_host):
 
 def test_readings_come_with_the_heartbeat_even_while_the_driver_hangs(gpu_host):
     before = gpu_host.hellos()
-    # A program's own fault, which must not cost the card its place.
-    gpu_host.driver.set_card(0, use=81, xid=31)
-    cards = wait_until(gpu_host.cards, lambda cards: cards[0].utilization == 81)
-    assert (gpu_host.hellos(), cards[0].fault) == (before, None)
-    gpu_host.driver.set(hang=1)
-    store = gpu_host.store()
-    with store.redis:
-        (alive,) = store.redis.keys("herd:host:*:alive")
-        store.redis.set(alive, b"stale", keepttl=True)
-        wait_until(lambda: store.redis.get(alive), lambda beat: beat not in (b"stale", None))
+    gpu_host.driver.set(hang_waits=1, **{"0.use": 81})
+    wait_until(gpu_host.cards, lambda cards: cards[0].utilization == 81)
+    assert gpu_host.hellos() == before

@@ -54,7 +54,7 @@ def test_a_claim_loses_to_the_news_of_a_fault(rig):
         host.hello, hardware=structs.replace(host.hello.hardware, cards=(lost,))
     )
     host.beat(first=True)
-    rig.deliver()
+    rig.allocator.collect("a")
     assert claim(rig, proposed) == "taken"
 
 
