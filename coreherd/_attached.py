@@ -2,16 +2,18 @@
 
 import contextlib
 import socket
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from coreherd._console import Console
-from coreherd._gateway import GatewayConnections, result_of
+from coreherd._gateway import GatewayConnections, result_of, typed
 from coreherd._job import Job
 from coreherd_shared import wire
 from coreherd_shared.errors import ClusterUnavailableError
 from coreherd_shared.pump import Pump
+from coreherd_shared.views import JobInfo
 
 _QUIET_WAIT_MS = 2000
 
@@ -29,9 +31,10 @@ class Attachment:
         self._on_wait = on_wait
         self._control = gateway.open("run", order=order | {"pty": console.pty})
         self._job: Job | None = None
+        self._ended: JobInfo | None = None
 
-    def run(self) -> Job:
-        """Returns once the job has ended, or the gateway and every keeper have gone."""
+    def run(self) -> JobInfo:
+        """Returns once the job has ended. If the gateway goes first, the next one is asked."""
         with contextlib.closing(self._control), self._console.pump(lambda *_event: None) as pump:
             pump.readers[self._control.fileno()] = partial(self._read_control, pump)
             try:
@@ -45,7 +48,9 @@ class Attachment:
                 raise
         if self._job is None:
             raise ClusterUnavailableError("the gateway went away; see `coreherd jobs` for the job")
-        return self._job
+        return self._ended or typed(
+            self._gateway.resume("wait", job=str(self._job), timeout=None), JobInfo
+        )
 
     def _copy(self, pump: Pump) -> None:
         while self._control.fileno() in pump.readers or pump.keepers:
@@ -65,10 +70,16 @@ class Attachment:
     def _hear(self, pump: Pump, message: dict[str, Any]) -> None:
         if "job" in message:
             self._job = Job(self._gateway, message["job"])
+            if message.get("repeated"):
+                warnings.warn(
+                    f"this --key already names job {self._job}, so nothing new is run; "
+                    "you get that job's status, but not its output",
+                    stacklevel=1,
+                )
         elif "stream" in message:
             pump.add(wire.Channel(socket.socket(fileno=self._control.descriptors.pop(0))))
             self._on_wait = None
         else:
-            if self._job is None:
-                result_of(message)
+            if self._job is None or "result" in message:
+                self._ended = typed(result_of(message), JobInfo)
             del pump.readers[self._control.fileno()]

@@ -122,7 +122,7 @@ class Client:
         from coreherd._attached import Attachment
         from coreherd._console import Console
 
-        return Attachment(self._gateway, order, Console(streams, pty), on_wait).run().wait()
+        return Attachment(self._gateway, order, Console(streams, pty), on_wait).run()
 
     def step(
         self,

@@ -28,7 +28,13 @@ class GatewayConnections:
 
     def call(self, name: str, **arguments: object) -> Any:
         """Every call is safe to repeat, so one that is cut off is sent again."""
-        give_up = None
+        return self._call(name, arguments, None)
+
+    def resume(self, name: str, **arguments: object) -> Any:
+        """Carry on from an `open` call that was cut off: a missing gateway is waited for."""
+        return self._call(name, arguments, time.monotonic() + _PATIENCE_SECONDS)
+
+    def _call(self, name: str, arguments: dict[str, object], give_up: float | None) -> Any:
         while True:
             began = time.monotonic()
             try:

@@ -1,4 +1,4 @@
-"""The supervisor's children: started, restarted when they die, and stopped in order."""
+"""The supervisor's children: started, restarted when they die, and stopped."""
 
 import ctypes
 import os
@@ -18,8 +18,6 @@ from coreherd_shared.logs import log
 _PR_SET_PDEATHSIG = 1
 _LEAST_SECONDS_BETWEEN_STARTS = 1
 _STOP_SECONDS = GRACE_SECONDS + 5
-# Nothing more is placed; then jobs are ended; then their ends are reported.
-_STOP_ORDER = (("matcher", "allocator"), ("shepherd",), ("agent", "gateway"), ("redis",))
 _libc = ctypes.CDLL(None)
 
 
@@ -78,14 +76,13 @@ class Daemons:
         daemon.start()
         self._restarting.remove(daemon)
 
-    def stop(self) -> None:
-        for kinds in _STOP_ORDER:
-            processes = [daemon.process for daemon in self._all if daemon.kind in kinds]
-            for process in processes:
-                process.terminate()
-            for process in processes:
-                try:
-                    process.wait(_STOP_SECONDS)
-                except subprocess.TimeoutExpired:
-                    process.kill()
-                    process.wait()
+    def stop(self, *kinds: str) -> None:
+        processes = [daemon.process for daemon in self._all if daemon.kind in kinds]
+        for process in processes:
+            process.terminate()
+        for process in processes:
+            try:
+                process.wait(_STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()

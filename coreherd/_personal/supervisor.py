@@ -13,6 +13,7 @@ import psutil
 
 from coreherd._personal.control import Lifetime
 from coreherd._personal.daemons import Daemons
+from coreherd._personal.last_reports import apply_last_reports
 from coreherd_node_agent.delegation import claim_tree
 from coreherd_node_agent.keeper.loop import Loop
 from coreherd_shared import wire
@@ -35,6 +36,7 @@ class Supervisor:
         self._folder = folder
         self._starters = starters
         self._daemons = Daemons(folder, redis_server)
+        self._hosts: list[str] = []  # those whose agents we have started
         self._stopping = False
         self._loop = Loop()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -71,7 +73,7 @@ class Supervisor:
         self._daemons.start("allocator")
         mirror = ClusterMirror(store)
         before = {name: host.ledger.hello for name, host in mirror.refresh().hosts.items()}
-        hosts = _hosts_to_start(mirror.cluster.config, simulate)
+        hosts = self._hosts = _hosts_to_start(mirror.cluster.config, simulate)
         for name in hosts:
             self._daemons.start("agent", "--host", name, *(["--simulate"] if simulate else []))
 
@@ -116,7 +118,15 @@ class Supervisor:
         self._stopping = True
 
     def shut_down(self) -> None:
-        self._daemons.stop()
+        """Nothing more is placed; jobs are ended; their ends are recorded; waiters are told."""
+        self._daemons.stop("matcher", "allocator")
+        self._daemons.stop("shepherd")
+        self._daemons.stop("agent")
+        hosts, self._hosts = self._hosts, []
+        if hosts:
+            apply_last_reports(open_store(self._folder), hosts)
+        self._daemons.stop("gateway")
+        self._daemons.stop("redis")
 
 
 def _answers(path: str) -> bool:

@@ -2,9 +2,11 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.support import wait_until
 from tests.system.cluster import is_gone, running, text_of, until_exists
@@ -20,6 +22,7 @@ def test_down_and_up_keep_the_queue_history_and_configuration(own_cluster):
     pid = text_of("pid")
     assert "already up" in own_cluster.cli("up", "--detach", status=3).stderr
     own_cluster.cli("down")
+    stopped = time.time()
     assert is_gone(pid)
     assert own_cluster.processes() == []
     assert "coreherd up" in own_cluster.cli("jobs", status=3).stderr
@@ -31,7 +34,35 @@ def test_down_and_up_keep_the_queue_history_and_configuration(own_cluster):
         "cancelled",
         ["its host was shut down"],
     )
+    assert interrupted.show().ended <= stopped
     assert herd.hosts()[0].slots == 1
+
+
+def waiters(gateway):
+    """The gateway holds an eventfd for each."""
+    descriptors = Path(f"/proc/{gateway.pid}/fd").iterdir()
+    return sum("eventfd" in os.path.realpath(each) for each in descriptors)
+
+
+def test_down_tells_those_who_wait_and_cancels_a_pending_run(own_cluster):
+    herd, gateway = own_cluster.herd, own_cluster.daemon("gateway")
+    before = waiters(gateway)
+    script = "echo $COREHERD_JOB_ID; exec sleep 60"
+    with own_cluster.start_cli("run", "-n", "1-9999", "--", "sh", "-c", script) as run:
+        job = int(run.stdout.readline())
+        with (
+            own_cluster.start_cli("wait", job) as wait,
+            own_cluster.start_cli("run", "--", "true") as pending,
+        ):
+            try:
+                wait_until(lambda: waiters(gateway) == before + 3)
+            finally:
+                herd.down()
+            assert [each.wait() for each in (run, wait, pending)] == [143] * 3
+            assert b"its host was shut down" in wait.stderr.read()
+            assert b"the gateway stopped while it waited" in pending.stderr.read()
+    herd.up()
+    assert herd.jobs() == []
 
 
 def test_a_job_outlives_its_agent_and_can_still_be_cancelled(machine):
@@ -65,11 +96,14 @@ def test_a_killed_keepers_job_is_lost_and_leaves_nothing(machine):
     assert all(map(is_gone, tasks))
 
 
-def test_a_run_outlives_the_gateway(machine):
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_a_run_outlives_the_gateway(machine, how):
     script = f"echo one; {until_exists('go')}; echo two; exit 3"
     with machine.start_cli("run", "--", "sh", "-c", script) as run:
         assert run.stdout.readline() == b"one\n"
-        machine.daemon("gateway").kill()
+        gateway = machine.daemon("gateway")
+        gateway.send_signal(how)
+        wait_until(lambda: is_gone(gateway.pid))
         Path("go").touch()
         assert (run.communicate()[0], run.returncode) == (b"two\n", 3)
 

@@ -133,3 +133,10 @@ def test_python_run_takes_files(machine):
         result = machine.herd.run(["cat"], stdin=source, stdout=sink)
     assert (result.state, result.exit_code) == ("completed", 0)
     assert Path("out").read_text() == "from a file\n"
+
+
+def test_a_repeated_key_says_that_nothing_is_run(machine):
+    words = ("run", "--key", "run-once", "--", "echo", "hello")
+    first, second = machine.cli(*words), machine.cli(*words)
+    assert (first.stdout, first.stderr, second.stdout) == ("hello\n", "", "")
+    assert "already names job" in second.stderr

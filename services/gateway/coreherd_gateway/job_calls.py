@@ -9,6 +9,7 @@ from functools import cache
 from msgspec import structs
 
 from coreherd_gateway import planning
+from coreherd_gateway.closing import Closing
 from coreherd_gateway.endings import Endings
 from coreherd_gateway.job_views import job_info
 from coreherd_gateway.live_cluster import LiveCluster
@@ -16,7 +17,12 @@ from coreherd_gateway.sightings import with_sightings
 from coreherd_gateway.streams import Streams
 from coreherd_gateway.submission import Caller, JobOrder, build_submission
 from coreherd_shared import wire
-from coreherd_shared.errors import InvalidRequestError, JobRefusedError, UnknownJobError
+from coreherd_shared.errors import (
+    ClusterUnavailableError,
+    InvalidRequestError,
+    JobRefusedError,
+    UnknownJobError,
+)
 from coreherd_shared.jobids import parse_job_id
 from coreherd_shared.jobs import Request, StreamAddress
 from coreherd_shared.logs import log
@@ -38,6 +44,7 @@ class JobCalls:
         live: LiveCluster,
         endings: Endings,
         streams: Streams,
+        closing: Closing,
         caller: Caller,
         client: wire.Channel,
     ) -> None:
@@ -45,6 +52,7 @@ class JobCalls:
         self._live = live
         self._endings = endings
         self._streams = streams
+        self._closing = closing
         self._caller = caller
         self._client = client
 
@@ -52,23 +60,32 @@ class JobCalls:
         return self._submit(order, None)[0]
 
     def run(self, order: JobOrder) -> JobInfo:
-        """Before the reply come {"job": id}, and {"stream": None} with each keeper's socket."""
+        """Before the reply come {"job": id, "repeated": bool}, and {"stream": None} with each
+        keeper's socket.
+        """
         sending = threading.Lock()
+        met = threading.Event()
 
         def hand_over(descriptor: int) -> None:
             with sending:
                 self._client.send_descriptor({"stream": None}, descriptor)
+            met.set()
 
         with self._streams.expect(hand_over) as address:
             job, is_new = self._submit(order, address)
             try:
                 with sending:
-                    self._client.send({"job": job})
+                    self._client.send({"job": job, "repeated": not is_new})
                 return self.wait(str(job), None)
             except ConnectionError:
                 if is_new:
                     jobs.cancel(self._store, job, None, "its `coreherd run` went away")
                 raise
+            except ClusterUnavailableError:
+                # Keepers yet to start could never reach the client; those that have, go on.
+                if is_new and (not met.is_set() or self._read(str(job))[0].waiting):
+                    jobs.cancel(self._store, job, None, "the gateway stopped while it waited")
+                return self.wait(str(job), None)
 
     def show(self, job: str) -> JobInfo:
         record, index = self._read(job)
@@ -100,11 +117,15 @@ class JobCalls:
             events = select.poll()
             events.register(bell, select.POLLIN)
             events.register(self._client, select.POLLIN)
+            events.register(self._closing, select.POLLIN)
             while True:
+                last_read = self._closing.begun
                 info = job_info(*self._read(job), lambda _: [], brief=False)
                 left = deadline - time.monotonic()
                 if info.ended is not None or left <= 0:
                     return info
+                if last_read:
+                    raise ClusterUnavailableError(f"the gateway stopped before job {job} ended")
                 ready = dict(events.poll(1000 * min(left, _RECHECK_SECONDS)))
                 if self._client.fileno() in ready:
                     raise ConnectionResetError("the client has gone")

@@ -20,6 +20,7 @@ import msgpack
 import msgspec
 import redis
 
+from coreherd_gateway.closing import Closing
 from coreherd_gateway.cluster_calls import ClusterCalls
 from coreherd_gateway.endings import Endings
 from coreherd_gateway.job_calls import JobCalls
@@ -43,6 +44,7 @@ class Gateway:
         self._live = LiveCluster(store)
         self._endings = Endings(store)
         self._streams = Streams(stream_host)
+        self.closing = Closing()
 
     def accept_forever(self, listener: socket.socket) -> None:
         while True:
@@ -58,13 +60,17 @@ class Gateway:
         caller = _caller(connection)
         client = wire.Channel(connection, wire.LARGEST_REQUEST + wire.CHUNK)
         handlers = [
-            JobCalls(self._store, self._live, self._endings, self._streams, caller, client),
+            JobCalls(
+                self._store, self._live, self._endings, self._streams, self.closing, caller, client
+            ),
             ClusterCalls(self._store, self._live, caller),
         ]
         gone_or_garbled = contextlib.suppress(OSError, ValueError, msgpack.UnpackException)
         with contextlib.closing(client), gone_or_garbled:
             while True:
-                client.send(_answer(client.receive(), caller, handlers))
+                request = client.receive()
+                with self.closing.put_off():
+                    client.send(_answer(request, caller, handlers))
 
 
 def _caller(connection: socket.socket) -> Caller:
@@ -122,3 +128,4 @@ def serve(folder: ClusterFolder) -> None:
     threading.Thread(target=gateway.accept_forever, args=[listener], daemon=True).start()
     daemon.repeat_until_stopped(lambda: None, 3600)
     os.unlink(folder.gateway_socket)
+    gateway.closing.see_through()

@@ -1,0 +1,25 @@
+"""Applies what the agents said as they stopped, which would otherwise wait for the next `up`."""
+
+from collections.abc import Iterable
+
+import redis
+
+from coreherd_allocator.service import Allocator
+from coreherd_shared.logs import log
+from coreherd_shared.store import allocations
+from coreherd_shared.store.connection import Store
+
+
+class _Collector(Allocator):
+    def schedule(self, pool: str) -> None:
+        """Places nothing: a host whose goodbye has not been read yet still looks up."""
+
+
+def apply_last_reports(store: Store, hosts: Iterable[str]) -> None:
+    try:
+        collector = _Collector(store)
+        for host in hosts:
+            while allocations.read_reports(store, host):
+                collector.collect(host)
+    except redis.RedisError as error:
+        log.warning("the last reports are left for the next start", error=str(error))
