@@ -81,3 +81,10 @@ def test_the_command_is_found_on_the_jobs_path(odd, tmp_path):
     path = f"PATH={tool.parent}:/usr/bin:/bin"
     done = odd.cli("run", "--env", path, "--chdir", "bin", "--", "my-tool")
     assert done.stdout == f"{tool.parent}\n"
+
+
+@pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "C"}, {"LC_CTYPE": "C.UTF-8"}])
+def test_the_locale_that_python_gives_itself_is_not_passed_on(odd, locale):
+    environment = {"COREHERD_DIR": str(odd.directory), **locale}
+    done = odd.cli("run", "--", "/bin/sh", "-c", 'printf %s "${LC_CTYPE-unset}"', env=environment)
+    assert done.stdout == locale.get("LC_CTYPE", "unset")
