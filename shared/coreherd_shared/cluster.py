@@ -72,7 +72,9 @@ def describe_host(name: str, config: Config, ledger: Ledger) -> Host:
         memory: int | None = settings.memory or hardware.memory
         cards = hardware.cards
     else:
-        topology = config.declared_topology(name) or (hardware.topology if hardware else None)
+        # A simulated agent reports this machine, which says nothing of a host that was removed.
+        reported = hardware.topology if hardware and config.admits(name) else None
+        topology = config.declared_topology(name) or reported
         memory = settings.memory
         declared = settings.gpus, settings.gpu_model, settings.gpu_memory
         cards = declared_cards(name, topology, *declared) if settings.gpus else ()

@@ -124,3 +124,13 @@ def test_misspelt_names_are_all_reported_with_the_nearest():
     asked = request(queue="defualt", hosts="n11", complexes="license=1")
     with pytest.raises(InvalidRequestError, match=r"(?s)'default'\?.*'n1'\?.*'licence'\?"):
         planning.check_names(asked, cluster_of(SITE))
+
+
+def test_no_room_is_claimed_while_a_pool_allows_no_task():
+    assert "room for" not in reasons(cluster_of(SITE), complexes="licence=11")
+
+
+def test_the_first_reason_names_the_hosts_out_of_service():
+    cluster = cluster_of(SITE, n1=ledger(up=False), n2=ledger(drained=""))
+    assert "now, with n1 down and n2 drained" in plan(cluster, tasks=8).reasons[0]
+    assert plan(cluster, hosts="n1").reasons[0].endswith("is in service: n1 down")

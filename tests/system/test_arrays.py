@@ -59,3 +59,15 @@ def test_cancelling_a_large_array(machine):
     result = job.wait(30)
     assert (result.state, sum(result.members.values())) == ("cancelled", 1_000_000)
     assert job.member(1_000_000).show().state == "cancelled"
+
+
+def test_an_array_with_no_member_running_says_why(site):
+    job = site.herd.submit(["sh", "-c", until_exists("go")], array="1-2%1", hosts="node01")
+    running(job)
+    site.herd.drain("node01")
+    try:
+        Path("go").touch()
+        wait_until(job.why, lambda reasons: "node01 drained" in "".join(reasons[:1]))
+        assert "no member is running" in site.cli("jobs").stdout
+    finally:
+        site.herd.resume("node01")

@@ -109,6 +109,7 @@ def test_a_drained_host_is_waited_for(site):
     site.cli("drain", "fat01", "--reason", "bad fan")
     job = site.herd.submit(["true"], tags=["HighMem"])
     assert "fat01: drained (bad fan)" in site.cli("why", job).stdout
+    assert "fat01 drained" in site.cli("jobs").stdout
     site.cli("resume", "fat01")
     assert job.wait(30).state == "completed"
 
@@ -138,6 +139,7 @@ def test_a_removed_host_drains(site):
     running(job)
     apply_changed(site, ('"fat01"', '"fat09"'))
     assert state_of(site, "fat01") == "draining"
+    assert [host.cores for host in site.herd.hosts() if host.name == "fat01"] == [[]]
     Path("go").touch()
     assert job.wait(30).state == "completed"
     assert state_of(site, "fat01") == "unconfigured"

@@ -41,16 +41,21 @@ def explain(demand: Demand, match: Match, cluster: Cluster, idle: bool) -> list[
     layout = layout_of(demand.request, match.rule)
     free = "" if idle else " free"
     reasons = [_summary(demand, queue, cluster, layout, idle)]
-    for known, left, tasks in cluster_limits(demand, cluster):
+    pooled = list(cluster_limits(demand, cluster))
+    for known, left, tasks in pooled:
         if tasks < layout.least:
             asked = int(dict(demand.complexes)[known])
             needed = known.format(asked * (layout.least if known.consumable == "slot" else 1))
             has = f"{known.format(left)} {known.name}{free}"
             reasons.append(f"the cluster has {has}, and the job needs {needed}")
+    # Room on a host means nothing while the cluster's pool allows no task at all.
+    tell_room = all(tasks >= layout.rule.step for _, _, tasks in pooled)
     groups = defaultdict(list)
     for host in cluster.hosts_of(queue):
-        if demand.allows(host.name):
-            groups[_describe(demand, host, queue, layout, free)].append(host.name)
+        if demand.allows(host.name) and (
+            text := _describe(demand, host, queue, layout, free, tell_room)
+        ):
+            groups[text].append(host.name)
     reasons += [f"{fold_hosts(names)}: {text}" for text, names in groups.items()][:_MOST_GROUPS]
     if len(groups) > _MOST_GROUPS:
         rest = sum(map(len, list(groups.values())[_MOST_GROUPS:]))
@@ -63,7 +68,10 @@ def _summary(demand: Demand, queue: Queue, cluster: Cluster, layout: Layout, idl
     if not hosts:
         named = demand.request.hosts or demand.request.exclude
         return "--hosts or --exclude leaves none of its hosts" if named else "it has no hosts"
-    when = "even on the idle cluster" if idle else "now"
+    absent = _absent(hosts)
+    if all(host.state != "up" for host in hosts):
+        return f"no host that it may use is in service: {absent}"
+    when = "even on the idle cluster" if idle else "now" + (absent and f", with {absent}")
     under = f" under {layout.rule}" if layout.most > 1 else ""
     with_room = sum(room(demand, host, queue) >= layout.rule.step for host in hosts)
     if layout.nodes and 0 < with_room < layout.nodes:
@@ -77,7 +85,18 @@ def _summary(demand: Demand, queue: Queue, cluster: Cluster, layout: Layout, idl
     return f"only {fitting} of {layout.least} tasks fit{under} {when}"
 
 
-def _describe(demand: Demand, host: Host, queue: Queue, layout: Layout, free: str) -> str:
+def _absent(hosts: list[Host]) -> str:
+    """The summary names them, since it is all that `jobs` shows."""
+    return " and ".join(
+        f"{fold_hosts(names)} {state}"
+        for state in _OUT_OF_SERVICE
+        if (names := [host.name for host in hosts if host.state == state])
+    )
+
+
+def _describe(
+    demand: Demand, host: Host, queue: Queue, layout: Layout, free: str, tell_room: bool
+) -> str:
     if host.state != "up":
         return _OUT_OF_SERVICE[host.state] + (f" ({why})" if (why := host.ledger.drained) else "")
     wanted = min(layout.per_node or layout.rule.step, layout.most)
@@ -87,7 +106,7 @@ def _describe(demand: Demand, host: Host, queue: Queue, layout: Layout, free: st
         *_comparisons(demand, host),
         *(_shortfall(demand, host, queue, limit, wanted, layout, free) for limit in short),
     ]
-    if problems:
+    if problems or not tell_room:
         return "; ".join(problems)
     if not found:
         return "not yet seen"

@@ -76,11 +76,25 @@ def _present_reasons(job: JobRecord, index: int | None, why_waiting: WhyWaiting)
     if holding:
         hosts = fold_hosts(holding[0].hosts)
         return [f"it is starting on {hosts}"] if job.state == "pending" or index is not None else []
+    if job.spec.array and index is None and all(each.running is None for each in job.allocations):
+        return _idle_array_reasons(job, why_waiting)
     if not job.waiting:
         return []
     if job.spec.array and 0 < job.spec.array.throttle <= len(job.allocations):
         return [f"the array's throttle lets {job.spec.array.throttle} run at once"]
     return why_waiting(job.request)
+
+
+def _idle_array_reasons(job: JobRecord, why_waiting: WhyWaiting) -> list[str]:
+    """An array stays `running` between its members, however long the next has to wait."""
+    if job.allocations:
+        hosts = fold_hosts({host for each in job.allocations for host in each.hosts})
+        reasons = [f"it is waiting to hear from {hosts}"]
+    else:
+        reasons = why_waiting(job.request)
+    if job.state == "running" and reasons:
+        return [f"no member is running; {reasons[0]}", *reasons[1:]]
+    return reasons
 
 
 def _member_counts(job: JobRecord) -> dict[str, int]:
