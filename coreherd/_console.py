@@ -1,8 +1,10 @@
 """The streams of whoever runs a job or a step, and with `--pty` their terminal."""
 
 import contextlib
+import io
 import os
 import signal
+import subprocess
 import termios
 import threading
 import tty
@@ -10,16 +12,29 @@ from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 from coreherd_shared import wire
+from coreherd_shared.errors import InvalidRequestError
 from coreherd_shared.pump import OnEvent, Pump
 
 _DEFAULT_SIZE = (24, 80)
 
 
+def _descriptor(stream: IO[Any] | int | None) -> int | None:
+    if stream is None or stream == subprocess.DEVNULL:
+        return None
+    with contextlib.suppress(io.UnsupportedOperation):
+        if (descriptor := stream if isinstance(stream, int) else stream.fileno()) >= 0:
+            return descriptor
+    raise InvalidRequestError(
+        "a stream must be a real file, a descriptor or None; "
+        "to capture output, give a tempfile.TemporaryFile()"
+    )
+
+
 class Console:
     def __init__(self, streams: Sequence[IO[Any] | int | None], pty: bool) -> None:
-        self._stdio = [
-            each if each is None or isinstance(each, int) else each.fileno() for each in streams
-        ]
+        stdin, stdout, stderr = streams
+        stderr = stdout if stderr == subprocess.STDOUT else stderr
+        self._stdio = [_descriptor(each) for each in (stdin, stdout, stderr)]
         source = self._stdio[0]
         self._terminal = source if pty and source is not None and os.isatty(source) else None
         self.pty = self._size() if pty else None

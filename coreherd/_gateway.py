@@ -78,7 +78,12 @@ class GatewayConnections:
         return result_of(reply)
 
     def _send(self, channel: wire.Channel, name: str, arguments: object) -> wire.Channel:
-        request = wire.encode([wire.PROTOCOL_VERSION, name, arguments])
+        try:
+            request = wire.encode([wire.PROTOCOL_VERSION, name, arguments])
+        except OverflowError:
+            raise InvalidRequestError(
+                "a number is too large for 64 bits; give a smaller one"
+            ) from None
         if len(request) > wire.LARGEST_REQUEST:
             raise InvalidRequestError("the command, variables and script come to more than 16M")
         channel.socket.sendall(request, socket.MSG_NOSIGNAL)

@@ -47,7 +47,7 @@ class JobOptions(TypedDict, total=False):
     memory_per_node: str
     complexes: Mapping[str, str | int | bool]
     time: str
-    array: str
+    array: str | range
     output: StrPath
     error: StrPath
     chdir: StrPath
@@ -142,6 +142,11 @@ def sendable(options: Mapping[str, object]) -> dict[str, object]:
 def _sendable(value: object) -> object:
     if isinstance(value, Mapping):
         return {str(key): str(each) for key, each in value.items()}
+    if isinstance(value, range):
+        if not value:
+            raise InvalidRequestError(f"{value} is empty; give one with at least one number")
+        first, last = sorted((value[0], value[-1]))
+        return f"{first}-{last}" + (f":{abs(value.step)}" if abs(value.step) > 1 else "")
     if isinstance(value, list | tuple | set | frozenset):
         return [str(each) for each in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else str(value)

@@ -1,9 +1,10 @@
 """Puts together what the gateway needs to make a job."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 
-from coreherd import _options, _script
+from coreherd import _options, _paths, _script
 from coreherd_shared.errors import InvalidRequestError
 from coreherd_shared.own_shell import describe_shell
 
@@ -34,6 +35,8 @@ def _order(
     command: list[str], options: Mapping[str, object], script: bytes | None
 ) -> dict[str, object]:
     _options.warn_of_bare_gpu_tag(options, stacklevel=4)
+    for doubt in _paths.doubts(options):
+        warnings.warn(doubt, stacklevel=4)
     return {
         "command": command,
         "options": options,

@@ -48,13 +48,15 @@ def _show(herd: Client, parsed: Namespace) -> int:
     if parsed.json:
         print_json({"settings": settings})
     else:
-        rows = ((name, _readable(each.value), each.origin) for name, each in settings.items())
+        rows = ((name, _readable(name, each.value), each.origin) for name, each in settings.items())
         print_table([("SETTING", "VALUE", "ORIGIN"), *rows])
     return 0
 
 
-def _readable(value: object) -> object:
-    """A large number of whole mebibytes is, in practice, a size."""
+def _readable(name: str, value: object) -> object:
+    if name == "default_smt" and value == 1:
+        return "off"
+    # A large number of whole mebibytes is, in practice, a size.
     if isinstance(value, int) and value > 0 and value % 2**20 == 0:
         return f"{value} ({format_size(value)})"
     return None if value == "" else value

@@ -1,6 +1,7 @@
 """Counts, sizes and durations as people write them. Parsers raise ValueError."""
 
 import re
+from decimal import Decimal
 from fractions import Fraction
 
 # Lua counts in doubles, which are exact up to here.
@@ -15,14 +16,14 @@ _CLOCK_TIME = re.compile(r"(?:(\d{1,4})-)?(\d{1,6}):(\d{1,2}):(\d{1,2})", re.ASC
 
 def parse_count(value: object, least: int = 0, most: int = LARGEST_AMOUNT) -> int:
     text = str(value).strip()
-    if not re.fullmatch(r"-?\d{1,18}", text, re.ASCII):
+    if not re.fullmatch(r"-?\d+", text, re.ASCII):
         raise ValueError(f"{text!r} is not a whole number")
-    number = int(text)
+    number = Decimal(text)  # int() refuses thousands of digits
     if number < least:
         raise ValueError(f"{number} is too small; the least is {least}")
     if number > most:
         raise ValueError(f"{number} is too large; the most is {most:,}")
-    return number
+    return int(number)
 
 
 def parse_flag(value: object) -> bool:

@@ -128,9 +128,11 @@ def test_all_mistakes_come_at_once_with_place_and_nearest_name():
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ('[complexes]\na = { type = "int", consumable = true }', '"host" or false'),
         (GROUPS + 'slots = "1,[@a=2],[@b=3]"', "@a and @b give n2 different values; add [n2=...]"),
         (GROUPS + 'slots = "1,[@top=5],[@a=2]"', "@top and @a give n[1-2] different"),
-        (GROUPS + 'slots = "1,[n1=5],[n1=2]"', "remove one of them"),
+        (GROUPS + 'slots = "1,[n1=5],[n1=2]"', "[n1] is given twice"),
+        (GROUPS + 'slots = "1,[n[1-2]=5],[n1=2]"', "remove one of them"),
         (GROUPS + 'slots = "[@a=2]"', "default must come first"),
         (GROUPS + 'slots = "1 [@a=2]"', "comma is missing"),
         (GROUPS + 'slots = "1,[@a=]"', "cannot read"),

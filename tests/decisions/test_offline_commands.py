@@ -78,3 +78,8 @@ def test_config_check_counts_the_errors(coreherd, tmp_path):
     status, out, err = coreherd("config check", path)
     assert (status, out) == (2, f"{path} has 2 errors\n")
     assert "\x1b" not in err
+
+
+def test_config_show_spells_smt_as_the_file_does(coreherd):
+    _, table, _ = coreherd("config show --host node01 --config")
+    assert ["default_smt", "off"] in [line.split()[:2] for line in table.splitlines()]

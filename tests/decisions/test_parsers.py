@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from coreherd._options import sendable
 from coreherd_gateway.options import PARSERS, parse_options, request_from
 from coreherd_shared.arrays import parse_array
 from coreherd_shared.codec import pack, unpack
@@ -46,6 +47,7 @@ def test_spellings(parse, text, expected):
         ({"tasks": "4-"}, "such as 4-16"),
         ({"tasks": "16-4"}, "write 4-16"),
         ({"tasks": 10**9}, "too large"),
+        ({"tasks": 10**30}, "too large; the most is"),
         ({"nodes": 10**6, "tasks_per_node": 10**6}, "too many"),
         ({"allocation_rule": ":4"}, "quote it"),
         ({"allocation_rule": "fill_up:0"}, "too small"),
@@ -117,3 +119,14 @@ def test_any_value_gives_a_request_or_an_error_that_names_the_option(name, value
         assert outcome.startswith("-")
     else:
         assert unpack(pack(outcome), Request) == outcome
+
+
+@pytest.mark.parametrize("indexes", [range(5), range(1, 100, 7), range(9, 0, -2), range(3, 4)])
+def test_an_array_may_be_a_range(indexes):
+    array = parse_options(sendable({"array": indexes}))["array"]
+    assert [array.index_at(position) for position in range(array.size)] == sorted(indexes)
+
+
+def test_an_empty_range_is_refused():
+    with pytest.raises(InvalidRequestError, match="is empty"):
+        sendable({"array": range(0)})

@@ -145,3 +145,13 @@ def test_every_log_line_names_its_job_and_host(machine):
         lines = [json.loads(line) for line in log.splitlines()]
         assert all({"job", "host"} <= line.keys() for line in lines)
         assert job.id in [line["job"] for line in lines]
+
+
+def test_a_number_too_large_to_send_is_an_invalid_request(machine):
+    assert "too large" in machine.cli("jobs", "--limit", 10**30, status=2).stderr
+
+
+def test_a_doubtful_path_is_warned_of_and_the_job_still_taken(machine):
+    done = machine.cli("submit", "--output", "%j.out", "--", "true")
+    assert "warning: --output: the %j" in done.stderr
+    assert machine.herd.job(done.stdout).wait(30).state == "completed"

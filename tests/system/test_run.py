@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from coreherd import InvalidRequestError
 from coreherd_shared.idsets import parse_idset
 from tests.support import wait_until
 from tests.system.cluster import is_gone, running, text_of, until_exists
@@ -140,3 +141,13 @@ def test_a_repeated_key_says_that_nothing_is_run(machine):
     first, second = machine.cli(*words), machine.cli(*words)
     assert (first.stdout, first.stderr, second.stdout) == ("hello\n", "", "")
     assert "already names job" in second.stderr
+
+
+def test_python_run_takes_the_constants_of_subprocess(machine):
+    command, nothing = ["sh", "-c", "cat; echo err >&2"], subprocess.DEVNULL
+    assert machine.herd.run(command, stdin=nothing, stdout=nothing, stderr=nothing).exit_code == 0
+    with open("out", "w") as sink:
+        machine.herd.run(command, stdin=nothing, stdout=sink, stderr=subprocess.STDOUT)
+    assert Path("out").read_text() == "err\n"
+    with pytest.raises(InvalidRequestError, match="real file"):
+        machine.herd.run(command, stdout=subprocess.PIPE)

@@ -111,8 +111,11 @@ class SettingsReader:
         by_host, conflicts = resolve_entries(entries)
         for (first, second), hosts_in_doubt in conflicts.items():
             listed = fold_hosts(hosts_in_doubt)
+            if first == second:
+                table.error(key, f"[{first}] is given twice, with different values; remove one")
+                continue
             fix = "remove one of them"
-            if first[0] == "@" and first != second:
+            if first[0] == "@":
                 brackets = ",".join(f"[{each}=...]" for each in split_host_list(listed))
                 fix = f"add {brackets} to settle it"
             table.error(key, f"{first} and {second} give {listed} different values; {fix}")

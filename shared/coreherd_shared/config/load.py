@@ -157,7 +157,11 @@ def _complex(table: Table) -> Complex:
 def _charge(value: object) -> Consumption | None:
     if value is False:
         return None
-    return cast(Consumption, one_of("way to consume", get_args(Consumption))(value))
+    if value not in get_args(Consumption):
+        ways = ", ".join(f'"{way}"' for way in get_args(Consumption))
+        written = "true" if value is True else repr(value)
+        raise ValueError(f"{written} is not a way to consume; write {ways} or false")
+    return cast(Consumption, value)
 
 
 def _pe(table: Table) -> Rule:
