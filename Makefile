@@ -3,7 +3,8 @@ VENV := .venv
 BIGBOX ?= ../shared/tools/bigbox --timeout 3600
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo test test-mpi test-binding test-binding-all test-cgroups lint bench setup
+.PHONY: demo test test-mpi test-binding test-binding-all test-cgroups test-gpu test-users \
+    test-faults test-faults-short test-systemd test-clients simulate lint bench setup
 
 demo: setup
 	@sh examples/demo.sh
@@ -25,6 +26,27 @@ test-binding-all:
 
 test-cgroups: setup
 	$(MACHINE) $(CURDIR)/$(VENV)/bin/pytest tests/cgroups
+
+test-gpu: setup
+	$(VENV)/bin/pytest tests/real_gpu
+
+test-users: setup
+	$(VENV)/bin/pytest tests/users
+
+test-faults-short: setup
+	$(VENV)/bin/pytest tests/faults
+
+test-faults: setup
+	$(VENV)/bin/pytest -s tests/faults --full
+
+test-systemd: setup
+	$(BIGBOX) --systemd --sockets 1 --cores 4 --threads 1 -- $(CURDIR)/$(VENV)/bin/pytest -v tests/systemd
+
+test-clients: setup
+	$(VENV)/bin/pytest tests/clients
+
+simulate: setup
+	$(VENV)/bin/python -m benchmarks.simulator
 
 lint: $(VENV)/.installed
 	$(VENV)/bin/ruff check .

@@ -11,49 +11,64 @@ from coreherd_shared.errors import (
     CoreherdError,
     InvalidRequestError,
     JobRefusedError,
+    NotAllowedError,
     UnknownJobError,
 )
+from coreherd_shared.version import VERSION as _VERSION
 
 if TYPE_CHECKING:
     from coreherd_shared.views import (
+        ConfigDiff,
         ConfigReport,
+        ConfigVersion,
         CoreInfo,
         CpuInfo,
         Event,
         GpuInfo,
+        HostEffect,
         HostInfo,
+        JobEffect,
         JobInfo,
+        JobUsage,
         Plan,
         QueueInfo,
         SettingInfo,
         StepInfo,
         TaskInfo,
+        UsageTotal,
     )
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 
 __all__ = [
     "Client",
     "ClusterUnavailableError",
+    "ConfigDiff",
     "ConfigError",
     "ConfigReport",
+    "ConfigVersion",
     "CoreInfo",
     "CoreherdError",
     "CpuInfo",
     "Event",
     "GpuInfo",
+    "HostEffect",
     "HostInfo",
     "InvalidRequestError",
     "Job",
+    "JobEffect",
     "JobInfo",
     "JobOptions",
     "JobRefusedError",
+    "JobUsage",
+    "NotAllowedError",
     "Plan",
     "QueueInfo",
     "SettingInfo",
     "StepInfo",
     "TaskInfo",
     "UnknownJobError",
+    "UsageTotal",
 ]
 
 if not TYPE_CHECKING:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
-from typing import IO, TYPE_CHECKING, Any, Self, Unpack
+from collections.abc import Callable, Iterator, Sequence
+from typing import IO, TYPE_CHECKING, Any, Literal, Self, Unpack
 
 import coreherd
 from coreherd import _order
@@ -15,14 +15,18 @@ from coreherd_shared.folder import ClusterFolder
 
 if TYPE_CHECKING:
     from coreherd_shared.views import (
+        ConfigDiff,
         ConfigReport,
+        ConfigVersion,
         CpuInfo,
         HostInfo,
         JobInfo,
+        JobUsage,
         Plan,
         QueueInfo,
         SettingInfo,
         StepInfo,
+        UsageTotal,
     )
 
 Stream = IO[Any] | int | None
@@ -163,10 +167,34 @@ class Client:
 
         return Job(self._gateway, *parse_job_id(str(id)))
 
-    def jobs(self, *, all: bool = False, limit: int = 200) -> list[JobInfo]:
+    def jobs(
+        self, *, all: bool = False, limit: int = 200, user: str | None = None
+    ) -> list[JobInfo]:
         """Unfinished jobs, and with `all` the latest finished; without tasks, files or events."""
         kind = list[coreherd.JobInfo]
-        return self._gateway.ask(kind, "list_jobs", include_ended=all, limit=limit)
+        return self._gateway.ask(kind, "list_jobs", include_ended=all, limit=limit, user=user)
+
+    def history(
+        self, *, since: float = 0, user: str | None = None, file: StrPath | None = None
+    ) -> Iterator[JobUsage]:
+        """Those that ended since a Unix time: the latest first, or as in an accounting `file`."""
+        from coreherd import _history
+
+        if file is not None:
+            return _history.from_file(file, since, user)
+        return _history.from_cluster(self._gateway, since, user)
+
+    def usage(
+        self,
+        *,
+        by: Literal["user", "queue"] = "user",
+        since: float = 0,
+        user: str | None = None,
+        file: StrPath | None = None,
+    ) -> list[UsageTotal]:
+        from coreherd import _history
+
+        return _history.totals(self.history(since=since, user=user, file=file), by)
 
     def hosts(self) -> list[HostInfo]:
         return self._gateway.ask(list[coreherd.HostInfo], "hosts")
@@ -174,25 +202,57 @@ class Client:
     def queues(self) -> list[QueueInfo]:
         return self._gateway.ask(list[coreherd.QueueInfo], "queues")
 
-    def drain(self, host: str, *, reason: str = "") -> None:
-        """Start nothing more on the host; what runs there goes on."""
-        self._gateway.call("set_drained", host=host, reason=reason)
+    def drain(
+        self, host: str, *, reason: str = "", at: float | None = None, until: float | None = None
+    ) -> None:
+        """Start nothing more on these hosts (names, ranges or @groups); what runs goes on.
+
+        With `at` or `until`, as Unix times, start only what ends before that window.
+        """
+        self._gateway.call("drain", hosts=host, reason=reason, at=at, until=until)
 
     def resume(self, host: str) -> None:
-        self._gateway.call("set_drained", host=host, reason=None)
+        self._gateway.call("resume", hosts=host)
+
+    def abandon(self, host: str) -> None:
+        """Declare the jobs of hosts that are out of contact lost, without waiting any longer."""
+        self._gateway.call("abandon", hosts=host)
+
+    def close_queue(self, queue: str, *, reason: str = "") -> None:
+        """Start nothing more in it. It still accepts jobs, which wait."""
+        self._gateway.call("set_closed", queue=queue, reason=reason)
+
+    def open_queue(self, queue: str) -> None:
+        self._gateway.call("set_closed", queue=queue, reason=None)
 
     def check_config(self, path: StrPath) -> ConfigReport:
         from coreherd_shared.config.load import check_config, read_source
 
         return check_config(read_source(path))
 
-    def apply_config(self, path: StrPath) -> ConfigReport:
-        """Raises ConfigError, and changes nothing, if the file has a mistake."""
-        from coreherd_shared.codec import to_plain
-        from coreherd_shared.config.load import read_source
+    def apply_config(self, path: StrPath, *, replacing: int | None = None) -> ConfigReport:
+        """Raises ConfigError, and changes nothing, if the file has a mistake, or if the version in
+        force is another administrator's and is not named as `replacing`."""
+        kind = coreherd.ConfigReport
+        return self._gateway.ask(kind, "apply_config", source=_source(path), replacing=replacing)
 
-        source = to_plain(read_source(path))
-        return self._gateway.ask(coreherd.ConfigReport, "apply_config", source=source)
+    def diff_config(self, path: StrPath) -> ConfigDiff:
+        return self._gateway.ask(coreherd.ConfigDiff, "diff_config", source=_source(path))
+
+    def config_versions(self) -> list[ConfigVersion]:
+        return self._gateway.ask(list[coreherd.ConfigVersion], "config_versions")
+
+    def config_text(self, version: int | None = None) -> str:
+        return self._gateway.ask(str, "config_text", version=version)
+
+    def rollback_config(
+        self, version: int | None = None, *, replacing: int | None = None
+    ) -> ConfigReport:
+        """Apply an earlier version again; by default, the one before the present."""
+        if version is None and (version := len(self.config_versions()) - 1) < 0:
+            raise coreherd.ConfigError("no configuration has been applied, so none can be undone")
+        kind = coreherd.ConfigReport
+        return self._gateway.ask(kind, "restore_config", version=version, replacing=replacing)
 
     def settings(self, host: str, *, config: StrPath | None = None) -> dict[str, SettingInfo]:
         """A host's settings and their origins, in the cluster or in the file `config`."""
@@ -207,3 +267,10 @@ class Client:
         from coreherd import _offline
 
         return _offline.topology(root)
+
+
+def _source(path: StrPath) -> object:
+    from coreherd_shared.codec import to_plain
+    from coreherd_shared.config.load import read_source
+
+    return to_plain(read_source(path))

@@ -1,6 +1,7 @@
 """The client's connections to the gateway."""
 
-import socket
+import contextlib
+import os
 import time
 from typing import Any, TypeVar
 
@@ -25,10 +26,20 @@ class GatewayConnections:
     def __init__(self, folder: ClusterFolder) -> None:
         self._folder = folder
         self._idle: list[wire.Channel] = []
+        self._found: str | None = None
 
     def call(self, name: str, **arguments: object) -> Any:
-        """Every call is safe to repeat, so one that is cut off is sent again."""
+        """For calls that are safe to repeat: one that is cut off is sent again."""
         return self._call(name, arguments, None)
+
+    def call_once(self, name: str, **arguments: object) -> Any:
+        with contextlib.closing(self.open(name, **arguments)) as channel:
+            try:
+                return result_of(channel.receive())
+            except OSError:
+                raise ClusterUnavailableError(
+                    "the gateway went away; `coreherd show` tells whether this was done"
+                ) from None
 
     def resume(self, name: str, **arguments: object) -> Any:
         """Carry on from an `open` call that was cut off: a missing gateway is waited for."""
@@ -56,7 +67,7 @@ class GatewayConnections:
     def open(self, name: str, **arguments: object) -> wire.Channel:
         """Begin a call whose replies the caller reads by itself."""
         try:
-            return self._send(wire.connect(self._folder.gateway_socket), name, arguments)
+            return self._send(wire.connect(self._socket()), name, arguments)
         except OSError as error:
             raise self._unavailable(error) from None
 
@@ -64,17 +75,26 @@ class GatewayConnections:
         while self._idle:
             self._idle.pop().close()
 
+    def _socket(self) -> str:
+        """Once found it is kept, so that a restart never sends a call to another cluster."""
+        sockets = self._folder.gateway_sockets
+        self._found = self._found or next(filter(os.path.exists, sockets), None)
+        return self._found or sockets[0]
+
     def _call_once(self, name: str, arguments: dict[str, object]) -> Any:
         try:
             channel = self._idle.pop()
         except IndexError:
-            channel = wire.connect(self._folder.gateway_socket)
+            channel = wire.connect(self._socket())
         try:
             reply = self._send(channel, name, arguments).receive()
         except BaseException:
             channel.close()
             raise
-        self._idle.append(channel)
+        if "error" in reply:
+            channel.close()
+        else:
+            self._idle.append(channel)
         return result_of(reply)
 
     def _send(self, channel: wire.Channel, name: str, arguments: object) -> wire.Channel:
@@ -85,13 +105,19 @@ class GatewayConnections:
                 "a number is too large for 64 bits; give a smaller one"
             ) from None
         if len(request) > wire.LARGEST_REQUEST:
-            raise InvalidRequestError("the command, variables and script come to more than 16M")
-        channel.socket.sendall(request, socket.MSG_NOSIGNAL)
+            raise InvalidRequestError("the command, variables and script come to more than 8M")
+        # A gateway that refuses us says why before it hangs up.
+        with contextlib.suppress(BrokenPipeError):
+            channel.send_request(request)
         return channel
 
     def _unavailable(self, error: Exception) -> ClusterUnavailableError:
         if isinstance(error, ClusterUnavailableError):
             return error
+        if self._found and self._found != self._folder.gateway_socket:
+            return ClusterUnavailableError(
+                f"no gateway answers at {self._found}; tell an administrator"
+            )
         fix = "start one with `coreherd up --detach`"
         if isinstance(error, PermissionError):
             fix = "it is another user's; set COREHERD_DIR to a folder of yours"

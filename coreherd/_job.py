@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 import coreherd
 from coreherd._gateway import GatewayConnections
+from coreherd._options import JobOptions, sendable
 from coreherd_shared import wire
-from coreherd_shared.errors import InvalidRequestError
+from coreherd_shared.errors import InvalidRequestError, NotAllowedError
 
 if TYPE_CHECKING:
     from coreherd_shared.views import JobInfo
@@ -57,6 +58,33 @@ class Job:
         """Returns at once; `wait` returns when its processes are gone. False if it had ended."""
         return bool(self._gateway.call("cancel", job=str(self)))
 
+    def hold(self) -> None:
+        """Start nothing more of it until `release`."""
+        self._gateway.call("set_held", job=str(self), hold=True)
+
+    def release(self) -> None:
+        self._gateway.call("set_held", job=str(self), hold=False)
+
+    def requeue(self, *, failed: bool = False) -> None:
+        """Run it again under the same id; with `failed`, only what did not complete."""
+        self._gateway.call_once("requeue", job=str(self), failed=failed)
+
+    def signal(self, signal: int | str) -> None:
+        """To each running task, or to the script."""
+        name = signal if isinstance(signal, str) else str(int(signal))
+        self._gateway.call_once("send_signal", job=str(self), signal=name)
+
+    def change(
+        self,
+        *,
+        throttle: int | None = None,
+        precedence: int | None = None,
+        **options: Unpack[JobOptions],
+    ) -> None:
+        """What a waiting job asks for. Only an administrator may set a `precedence`."""
+        changes = sendable({**options, "throttle": throttle, "precedence": precedence})
+        self._gateway.call("change", job=str(self), options=changes)
+
     def logs(self, *, follow: bool = False) -> Iterator[bytes]:
         """The job's output files, in pieces; with `follow`, also what is added until it ends."""
         info = self.show()
@@ -64,6 +92,8 @@ class Job:
             raise InvalidRequestError(
                 f"job {self} is the array {info.array}; name one: {self}.INDEX"
             )
+        if not info.command:
+            raise NotAllowedError(f"job {self} is {info.user}'s, so you may not read its output")
         if not info.output_files:
             raise InvalidRequestError(f"job {self} wrote to its `coreherd run`, not to a file")
         offsets: dict[str, int] = {}

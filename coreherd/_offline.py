@@ -6,11 +6,13 @@ from coreherd._options import StrPath
 from coreherd_gateway import planning
 from coreherd_gateway.cluster_views import setting_infos
 from coreherd_gateway.options import parse_options, request_from
+from coreherd_gateway.outlook import Outlook
 from coreherd_node_agent.hardware import discover
 from coreherd_shared.cluster import Ledger, build_cluster
 from coreherd_shared.config.load import load_config, read_source
 from coreherd_shared.errors import InvalidRequestError
 from coreherd_shared.hostnames import this_host
+from coreherd_shared.lines import Waiting
 from coreherd_shared.sysfs import read_topology
 from coreherd_shared.views import CpuInfo, Plan, SettingInfo
 
@@ -24,7 +26,7 @@ def plan(path: StrPath, options: Mapping[str, object]) -> Plan:
         config, dict.fromkeys(config.declared_hosts or [this_host()], simulated)
     )
     planning.check_names(request, cluster)
-    return planning.plan(request, cluster)
+    return Outlook(lambda: cluster, Waiting, fixes=True).plan(request)
 
 
 def settings(path: StrPath, host: str) -> dict[str, SettingInfo]:

@@ -6,14 +6,17 @@ The gateway checks their values.
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 from coreherd_shared.errors import InvalidRequestError
 
 if TYPE_CHECKING:
     import argparse
 
+    from coreherd._job import Job
+
 StrPath = str | os.PathLike[str]
+JobIds: TypeAlias = "Job | int | str | Sequence[Job | int | str]"
 
 
 class JobOptions(TypedDict, total=False):
@@ -47,6 +50,13 @@ class JobOptions(TypedDict, total=False):
     memory_per_node: str
     complexes: Mapping[str, str | int | bool]
     time: str
+    priority: int
+    after: JobIds
+    after_any: JobIds
+    after_failure: JobIds
+    hold: bool
+    retries: int
+    signal: str
     array: str | range
     output: StrPath
     error: StrPath
@@ -96,6 +106,13 @@ _FLAGS = {
     "memory_per_node": ("--memory-per-node", "SIZE", "for each host"),
     "complexes": ("-l", "NAME=VALUE", "ask for a complex (repeatable)"),
     "time": ("--time", "DURATION", "time limit, such as 60s, 1h30m or 01:30:00"),
+    "priority": ("--priority", "N", "higher goes first among your jobs; the default is 0"),
+    "after": ("--after", "IDS", "start only once these jobs have completed"),
+    "after_any": ("--after-any", "IDS", "start only once they have ended, in any way"),
+    "after_failure": ("--after-failure", "IDS", "start only if they end without completing"),
+    "hold": ("--hold", "", "wait for `coreherd release`"),
+    "retries": ("--retries", "N", "run again, up to N times, if it is lost with its host"),
+    "signal": ("--signal", "SIGNAL@DURATION", "warn before the time limit, as in USR1@60s"),
     "array": ("--array", "INDEXES", "such as 1-1000, 1-99:2,200 or 1-50%%10"),
     "output": ("--output", "PATH", "may hold {job}, {index} and {rank}"),
     "error": ("--error", "PATH", "by default, wherever the output goes"),
@@ -108,7 +125,8 @@ _FLAGS = {
     "pin_threads": ("--pin-threads", "auto|on|off", "a CPU for each OpenMP thread"),
     "thread_variables": ("--thread-variables", "on|off", "set OMP_NUM_THREADS and the like"),
 }
-_REPEATABLE = ("tags", "complexes", "env")
+_ADDING_UP = ("tags", "complexes", "after", "after_any", "after_failure")
+_REPEATABLE = (*_ADDING_UP, "env")
 _GPU_COUNTS = ("gpus", "gpus_per_node", "gpus_per_task")
 
 
@@ -168,7 +186,7 @@ def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     options = {**under, **over}
     if isinstance(under.get("env"), dict) and isinstance(over.get("env"), dict):
         options["env"] = under["env"] | over["env"]
-    for keyword in ("tags", "complexes"):
+    for keyword in _ADDING_UP:
         if keyword in under and keyword in over:
             options[keyword] = _as_list(under[keyword]) + _as_list(over[keyword])
     return options

@@ -8,7 +8,8 @@ from typing import Any
 from msgspec import structs
 
 from coreherd._console import Console
-from coreherd_gateway.submission import Caller, JobOrder, build_submission
+from coreherd_gateway.callers import Caller
+from coreherd_gateway.submission import JobOrder, build_submission
 from coreherd_shared import keeper_calls, wire
 from coreherd_shared.codec import from_plain, to_plain
 from coreherd_shared.errors import CoreherdError, InvalidRequestError
@@ -20,6 +21,7 @@ from coreherd_shared.views import StepInfo, TaskInfo
 _ONLY_FOR_JOBS = (
     *("pe", "allocation_rule", "tags", "queue", "memory", "memory_per_node", "complexes"),
     *("array", "key", "mail", "exclusive"),
+    *("priority", "after", "after_any", "after_failure", "hold", "retries"),
 )
 _SAY_HOW_MANY = ("tasks", "nodes", "tasks_per_node", "cpu_map")
 

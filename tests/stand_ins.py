@@ -1,17 +1,23 @@
 """A cluster without processes: real actors, called by hand, and hosts that only talk to Redis."""
 
 import secrets
+from functools import partial
+
+from msgspec import structs
 
 from coreherd_allocator.service import Allocator
 from coreherd_broker_matcher.service import Matcher
+from coreherd_gateway.job_views import job_info
+from coreherd_gateway.outlook import Outlook
 from coreherd_shared import wire
 from coreherd_shared.arrays import parse_array
-from coreherd_shared.assignments import Hardware, Hello, Progress
+from coreherd_shared.assignments import Goodbye, Hardware, Hello, Progress
 from coreherd_shared.config.load import check_config
-from coreherd_shared.config.model import ConfigSource
+from coreherd_shared.config.model import ConfigSource, Queue
 from coreherd_shared.gpus import Card
 from coreherd_shared.jobs import JobSpec, Outcome, Request
-from coreherd_shared.store import host_side, jobs, keys, mirror
+from coreherd_shared.store import administration, host_side, jobs, keys, records, shapes
+from coreherd_shared.store.mirror import ClusterMirror
 from coreherd_shared.topology import parse_shape
 
 GIB = 2**30
@@ -25,11 +31,19 @@ def tasks(count, **more):
     return Request(min_tasks=count, max_tasks=count, **more)
 
 
+def offer(store, submitted):
+    return jobs.submit(store, submitted, [Queue("main")], None)
+
+
 def submission(request=None, *, array=None, key=None, uid=1000, fingerprint="same", **spec):
+    request = request or Request()
+    request = structs.replace(request, user=request.user or "ada")
+    beside = {name: spec.pop(name) for name in ("after", "held", "retries") if name in spec}
     return jobs.Submission(
-        request=request or Request(),
+        **beside,
+        request=request,
         spec=JobSpec(
-            ("work",), "work", uid, "ada", "/", array=array and parse_array(array), **spec
+            ("work",), "work", uid, request.user, "/", array=array and parse_array(array), **spec
         ),
         environment={"HOME": "/home/ada"},
         script=b"#!/bin/sh\n" if spec.get("batch") else b"",
@@ -44,10 +58,18 @@ class StandInHost:
         self.store = store
         self.name = name
         cards = tuple(Card(at, f"GPU-{name}-{at}", "A100", 40 * GIB) for at in range(gpus))
-        self.hello = Hello(Hardware(parse_shape(f"1x{cores}x1"), memory, cards=cards), "first boot")
+        self.hello = Hello(Hardware(parse_shape(f"1x{cores}x1"), memory, cards=cards))
 
     def beat(self, first=False):
-        return host_side.beat(self.store, self.name, self.hello, first)
+        if rejoins := host_side.beat(self.store, self.name, "first boot") or first:
+            host_side.report(self.store, self.name, self.hello)
+        return rejoins
+
+    def leave(self):
+        host_side.report(self.store, self.name, Goodbye())
+
+    def take(self, assignment_id):
+        return host_side.take(self.store, self.name, assignment_id, "journal")
 
     def fall_silent(self):
         """As if the last heartbeat had run out."""
@@ -56,7 +78,7 @@ class StandInHost:
 
     def assignments(self):
         ids = host_side.assigned(self.store, self.name)
-        found = (host_side.read_assignment(self.store, self.name, each) for each in ids)
+        found = (self.take(each) for each in ids)
         return sorted(found, key=lambda each: (each.job, each.members))
 
     def jobs(self):
@@ -68,7 +90,7 @@ class StandInHost:
         return assignment
 
     def report(self, assignment, **news):
-        host_side.report(self.store, self.name, Progress(assignment.id, assignment.job, **news))
+        host_side.report(self.store, self.name, Progress(assignment.id, **news))
 
     def finish(self, assignment, outcome=COMPLETED):
         ended = tuple((position, outcome) for position in assignment.members)
@@ -88,7 +110,7 @@ class Rig:
     def configure(self, text):
         source = ConfigSource(text, "/site.toml")
         assert not check_config(source).errors
-        mirror.apply_config(self.store, source)
+        administration.apply_config(self.store, source, "ada")
 
     def host(self, name, **hardware):
         host = StandInHost(self.store, name, **hardware)
@@ -97,7 +119,7 @@ class Rig:
         return host
 
     def submit(self, request=None, **details):
-        return jobs.submit(self.store, submission(request, **details))[1]
+        return offer(self.store, submission(request, **details))[1]
 
     def start(self, request=None, **details):
         job = self.submit(request, **details)
@@ -108,7 +130,12 @@ class Rig:
         return jobs.cancel(self.store, job, position, "not wanted")
 
     def job(self, job, position=None):
-        return jobs.read_job(self.store, job, position)
+        return records.read_job(self.store, job, position)
+
+    def why(self, job):
+        waiting = partial(shapes.begin_pass, self.store, allocator=None)
+        outlook = Outlook(ClusterMirror(self.store).refresh, waiting, fixes=True)
+        return job_info(self.job(job), None, outlook, brief=False, private=False)
 
     def take_messages(self, queue):
         """Empties the queue, and returns (actor, subject) for each message."""

@@ -1,4 +1,4 @@
-"""hosts, queues, drain, resume and topology."""
+"""hosts, queues and topology."""
 
 import itertools
 from argparse import ArgumentParser
@@ -6,7 +6,7 @@ from argparse import ArgumentParser
 from coreherd import Client, GpuInfo, HostInfo
 from coreherd._cli.output import add_json_flag, print_json, print_table
 from coreherd_shared.idsets import format_idset
-from coreherd_shared.units import format_size
+from coreherd_shared.units import format_duration, format_size
 
 _HOST_HEADER = (
     *("HOST", "STATE", "SHAPE", "CORES USED", "TASKS", "MEMORY"),
@@ -81,25 +81,13 @@ def queues(parser: ArgumentParser, arguments: list[str]) -> None:
             ",".join(queue.required_tags) or None,
             "any" if queue.pes is None else ",".join(queue.pes) or "none",
             queue.default_pe,
+            queue.max_time and format_duration(queue.max_time),
+            ": ".join(filter(None, ["closed", queue.reason])) if queue.closed else "",
         )
         for queue in found
     )
     header = ("QUEUE", "HOSTS", "CORES FREE", "GPUS FREE", "TAGS", "REQUIRED", "PES", "DEFAULT PE")
-    print_table([header, *rows])
-
-
-def drain(parser: ArgumentParser, arguments: list[str]) -> None:
-    parser.add_argument("host", metavar="HOST")
-    parser.add_argument("--reason", default="", metavar="TEXT", help="shown by `hosts` and `why`")
-    parsed = parser.parse_args(arguments)
-    with Client() as herd:
-        herd.drain(parsed.host, reason=parsed.reason)
-
-
-def resume(parser: ArgumentParser, arguments: list[str]) -> None:
-    parser.add_argument("host", metavar="HOST")
-    with Client() as herd:
-        herd.resume(parser.parse_args(arguments).host)
+    print_table([(*header, "MAX TIME", "NOTE"), *rows])
 
 
 def topology(parser: ArgumentParser, arguments: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""jobs, show, why, wait, logs and cancel."""
+"""jobs, show, why, wait and logs."""
 
 import itertools
 import shlex
@@ -6,11 +6,11 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 
-from coreherd import Client, JobInfo, TaskInfo, UnknownJobError
+from coreherd import Client, JobInfo, TaskInfo
 from coreherd._cli.main import tell
 from coreherd._cli.output import add_json_flag, print_json, print_table
 from coreherd_shared.idsets import format_idset
-from coreherd_shared.units import format_duration
+from coreherd_shared.units import format_duration, format_moment
 from coreherd_shared.wording import printable
 
 _WIDEST_NAME = 30
@@ -38,21 +38,22 @@ def _run_time(job: JobInfo) -> str | None:
 def jobs(parser: ArgumentParser, arguments: list[str]) -> None:
     parser.add_argument("-a", "--all", action="store_true", help="also those that have ended")
     parser.add_argument("--limit", type=int, default=200, metavar="N", help="(default 200)")
+    parser.add_argument("-u", "--user", metavar="NAME", help="only this user's")
     add_json_flag(parser)
     parsed = parser.parse_args(arguments)
     with Client() as herd:
-        found = herd.jobs(all=parsed.all, limit=parsed.limit)
+        found = herd.jobs(all=parsed.all, limit=parsed.limit, user=parsed.user)
     if parsed.json:
         print_json(found)
     else:
         rows = (
             (
-                *(job.id, job.name[:_WIDEST_NAME], job.state, job.queue, _run_time(job)),
+                *(job.id, job.name[:_WIDEST_NAME], job.user, job.state, job.queue, _run_time(job)),
                 "; ".join(filter(None, [_members(job), *job.reasons[:1]])),
             )
             for job in found
         )
-        print_table([("ID", "NAME", "STATE", "QUEUE", "TIME", "NOTE"), *rows])
+        print_table([("ID", "NAME", "USER", "STATE", "QUEUE", "TIME", "NOTE"), *rows])
     if len(found) == parsed.limit:
         tell(f"only {parsed.limit} are listed; raise --limit for more")
 
@@ -71,12 +72,14 @@ def show(parser: ArgumentParser, arguments: list[str]) -> None:
         ("exit code", job.exit_code),
         *(("reason", reason) for reason in job.reasons),
         ("array", f"{job.array}: {_members(job)}" if job.members else None),
-        ("command", shlex.join(job.command)),
-        ("directory", job.directory),
+        ("command", shlex.join(job.command) or None),
+        ("directory", job.directory or None),
         *(("output", path) for path in job.output_files),
         ("queue", job.queue),
         ("run time", _run_time(job)),
-        *((each.what, time.strftime("%F %T", time.localtime(each.time))) for each in job.events),
+        ("time limit", job.time_limit and format_duration(job.time_limit)),
+        ("priority", job.priority or None),
+        *(("event", f"{format_moment(each.time)}  {each.what}") for each in job.events),
     ]
     print_table(row for row in rows if row[1] is not None)
     if job.tasks:
@@ -104,8 +107,14 @@ def why(parser: ArgumentParser, arguments: list[str]) -> None:
         job = herd.job(parsed.id).show()
     if parsed.json:
         print_json(job)
-    else:
-        print("\n  ".join(map(printable, [_headline(job), *job.reasons])))
+        return
+    passing = [reason for reason in job.reasons if reason not in job.lasting_reasons]
+    expected = (
+        f", expected to start by {format_moment(job.expected_start)}" if job.expected_start else ""
+    )
+    print("\n  ".join(map(printable, [_headline(job) + expected, *passing])))
+    if job.lasting_reasons:
+        print("\n  ".join(map(printable, ["never, however long it waits:", *job.lasting_reasons])))
 
 
 def _headline(job: JobInfo) -> str:
@@ -139,17 +148,3 @@ def logs(parser: ArgumentParser, arguments: list[str]) -> None:
         for piece in herd.job(parsed.id).logs(follow=parsed.follow):
             sys.stdout.buffer.write(piece)
             sys.stdout.buffer.flush()
-
-
-def cancel(parser: ArgumentParser, arguments: list[str]) -> None:
-    parser.add_argument("ids", metavar="ID", nargs="+")
-    unknown = []
-    with Client() as herd:
-        for name in parser.parse_args(arguments).ids:
-            try:
-                if not herd.job(name).cancel():
-                    tell(f"job {name} had already ended")
-            except UnknownJobError as error:
-                unknown.append(str(error))
-    if unknown:
-        raise UnknownJobError("\n".join(unknown))

@@ -26,13 +26,30 @@ _COMMANDS = {
     "why": ("jobs", "why a job waits, or ended as it did", "7"),
     "wait": ("jobs", "wait for a job, and exit with its status", "7"),
     "logs": ("jobs", "print a job's output", "--follow 7.12"),
-    "cancel": ("jobs", "end jobs", "7 8.12"),
+    "cancel": ("control", "end jobs", "7 8.12"),
+    "hold": ("control", "keep waiting jobs from starting", "7"),
+    "release": ("control", "let held jobs start", "7"),
+    "requeue": ("control", "run jobs again, under the same ids", "--failed 7"),
+    "signal": ("control", "send a signal to running jobs", "USR1 7"),
+    "change": ("control", "change what waiting jobs ask for", "7 --time 2h -n 8"),
+    "history": ("history", "what finished jobs waited and used", "--since 7d --csv"),
+    "usage": ("history", "the same, summed by user or queue", "--by queue"),
     "hosts": ("cluster", "list hosts", ""),
     "queues": ("cluster", "list queues", ""),
-    "drain": ("cluster", "start nothing more on a host", "node03 --reason 'bad fan'"),
-    "resume": ("cluster", "put a drained host back in service", "node03"),
+    "drain": ("maintenance", "start nothing more on hosts", "@rack2 --at 2d --reason 'new fans'"),
+    "resume": ("maintenance", "put drained hosts back in service", "node03"),
+    "abandon": ("maintenance", "declare a silent host's jobs lost now", "node03"),
+    "close": ("maintenance", "start nothing more in a queue", "long --reason upgrade"),
+    "open": ("maintenance", "open a closed queue", "long"),
     "topology": ("cluster", "this machine's sockets, NUMA nodes and cores", ""),
-    "config": ("config", "check, show or apply a configuration", "show --host node01"),
+    "config": ("config", "check, show, apply or undo a configuration", "show --host node01"),
+    "top": ("top", "a live view of hosts and the queue", ""),
+    "doctor": ("doctor", "check an installation, and say how to mend it", ""),
+    "invite": ("invite", "make the credential with which a host joins", "node07"),
+    "backup": ("backup", "copy the cluster's state to a file", "herd.rdb"),
+    "restore": ("backup", "bring the cluster back from such a file", "herd.rdb"),
+    "slurm-path": ("slurm_path", "print the folder of Slurm's commands, for PATH", ""),
+    "completion": ("completion", "print a shell's completion script", "bash"),
     "service": ("service", "run one daemon in the foreground", "allocator"),
 }
 # These exit with the job's status, so their own failures must not look like one.
@@ -81,7 +98,7 @@ def _dispatch(name: str, arguments: list[str]) -> int:
         return 0
     if name in ("-h", "--help", "help"):
         print("usage: coreherd COMMAND [--help]\n\nA batch scheduler for HPC clusters.\n")
-        print("\n".join(f"  {each:10}{entry[1]}" for each, entry in _COMMANDS.items()))
+        print("\n".join(f"  {each:12}{entry[1]}" for each, entry in _COMMANDS.items()))
         return 0
     if name not in _COMMANDS:
         raise InvalidRequestError(f"unknown command {name!r}; {suggest(name, _COMMANDS)}")
@@ -92,5 +109,5 @@ def _dispatch(name: str, arguments: list[str]) -> int:
         epilog=f"example: coreherd {name} {example}",
         allow_abbrev=False,
     )
-    command = getattr(importlib.import_module(f"coreherd._cli.{module}"), name)
+    command = getattr(importlib.import_module(f"coreherd._cli.{module}"), name.replace("-", "_"))
     return command(parser, arguments) or 0

@@ -25,7 +25,10 @@ def service(parser: ArgumentParser, arguments: list[str]) -> None:
     parser.add_argument(
         "--simulate", action="store_true", help="agent: use the declared topology, and do not bind"
     )
+    parser.add_argument("--shared", action="store_true", help="gateway: serve every user")
     parsed = parser.parse_args(arguments)
+    if parsed.shared and parsed.kind != "gateway":
+        parser.error("--shared is for the gateway")
     if parsed.kind != "agent" and (parsed.host or parsed.simulate):
         parser.error("--host and --simulate are for the agent")
     try:
@@ -34,4 +37,5 @@ def service(parser: ArgumentParser, arguments: list[str]) -> None:
         parser.error(str(error))
     configure_logging(parsed.kind, host)
     serve = importlib.import_module(_MODULES[parsed.kind]).serve
-    serve(ClusterFolder(), *([host, parsed.simulate] if parsed.kind == "agent" else []))
+    extras = {"agent": [host, parsed.simulate], "gateway": [parsed.shared]}
+    serve(ClusterFolder(), *extras.get(parsed.kind, []))

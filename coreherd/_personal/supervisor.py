@@ -14,6 +14,7 @@ import psutil
 from coreherd._personal.control import Lifetime
 from coreherd._personal.daemons import Daemons
 from coreherd._personal.last_reports import apply_last_reports
+from coreherd_gateway.callers import user_name
 from coreherd_node_agent.delegation import claim_tree
 from coreherd_node_agent.keeper.loop import Loop
 from coreherd_shared import wire
@@ -23,8 +24,9 @@ from coreherd_shared.errors import ClusterUnavailableError, ConfigError, Coreher
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.hostnames import fold_hosts, this_host
 from coreherd_shared.logs import configure_logging
+from coreherd_shared.store.administration import apply_config
 from coreherd_shared.store.connection import UNREACHABLE, check_schema, open_store
-from coreherd_shared.store.mirror import ClusterMirror, apply_config
+from coreherd_shared.store.mirror import ClusterMirror, ConfigMirror
 
 _MOST_SIMULATED = 64
 _START_SECONDS = 300
@@ -68,8 +70,8 @@ class Supervisor:
         store = open_store(self._folder)
         self._wait_for("Redis", lambda: store.redis.ping())
         check_schema(store)
-        if source:
-            apply_config(store, source)
+        if source and source != ConfigMirror(store).refresh().source:
+            apply_config(store, source, user_name(os.geteuid()))
         self._daemons.start("allocator")
         mirror = ClusterMirror(store)
         before = {name: host.ledger.hello for name, host in mirror.refresh().hosts.items()}

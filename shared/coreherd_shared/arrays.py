@@ -8,6 +8,7 @@ from msgspec import Struct
 from coreherd_shared.units import parse_count
 
 MOST_MEMBERS = 4_000_000
+_MOST_SPANS = 20_000
 
 
 class Array(Struct, frozen=True):
@@ -46,6 +47,8 @@ class Array(Struct, frozen=True):
 
 def parse_array(value: object) -> Array:
     listed, throttled, throttle = str(value).partition("%")
+    if listed.count(",") >= _MOST_SPANS:
+        raise ValueError(f"lists more than {_MOST_SPANS:,} ranges; join them, or use two arrays")
     array = Array(
         tuple(_parse_span(part) for part in listed.split(",")),
         parse_count(throttle, 1, MOST_MEMBERS) if throttled else 0,

@@ -2,9 +2,10 @@
 
 from msgspec import Struct
 
-from coreherd_shared.gpus import Card
+from coreherd_shared.gpus import MOST_CARDS, Card
 from coreherd_shared.jobs import JobSpec, Outcome, Placement, Request, Share
-from coreherd_shared.topology import Topology
+from coreherd_shared.topology import MOST_CPUS, Topology
+from coreherd_shared.units import LARGEST_AMOUNT
 
 
 class Orders(Struct, frozen=True):
@@ -14,6 +15,7 @@ class Orders(Struct, frozen=True):
     addresses: tuple[str, ...] = ()  # of the first host's keeper; there, of every host's
     stop: str | None = None  # the reason
     cancelled: tuple[int, ...] = ()  # positions of single members
+    signals: tuple[tuple[int, int], ...] = ()  # all so far: a number, and a position or -1 for any
 
 
 class Assignment(Struct, frozen=True):
@@ -27,8 +29,8 @@ class Assignment(Struct, frozen=True):
     script: bytes
     share: Share
     members: tuple[int, ...]  # positions, to be run one after another
-    incarnation: str
     orders: Orders
+    taken_as: str = ""  # the mark of the journal under which the host first read it
     token: str = ""  # admits calls to the allocation's keepers
     placement: Placement | None = None  # on the first host
 
@@ -40,21 +42,29 @@ class Hardware(Struct, frozen=True):
     confinement: str | None = None  # "cgroup" or "psutil", once an agent has said
     cards: tuple[Card, ...] = ()
 
+    def __post_init__(self) -> None:
+        """Every allocator works with what one host says here, so nonsense stops at the door."""
+        cpus = [cpu for core in self.topology.cores for cpu in core.cpus]
+        distinct = 0 < len(set(cpus)) == len(cpus) <= MOST_CPUS and min(cpus) >= 0
+        if not (distinct and all(core.cpus for core in self.topology.cores)):
+            raise ValueError("its CPUs are not those of any machine")
+        if not 0 <= self.memory <= LARGEST_AMOUNT or len(self.cards) > MOST_CARDS:
+            raise ValueError("its memory or GPUs are not those of any machine")
+
 
 class Hello(Struct, frozen=True, tag="hello"):
     hardware: Hardware
-    incarnation: str  # changes when the host has forgotten what it started
+    version: str = ""  # of the agent
 
 
 class Goodbye(Struct, frozen=True, tag="goodbye"):
     pass
 
 
-class Progress(Struct, frozen=True, tag="progress"):
+class Progress(Struct, frozen=True, omit_defaults=True, tag="progress"):
     """News of one assignment."""
 
     assignment: str
-    job: int
     address: str | None = None
     prepared: bool = False
     running: int | None = None
@@ -62,6 +72,8 @@ class Progress(Struct, frozen=True, tag="progress"):
     ended: tuple[tuple[int, Outcome], ...] = ()
     returned: tuple[int, ...] = ()  # members that this host will not start after all
     done: bool = False  # no process is left
+    age: float = 0  # seconds since the last of this happened
+    abandoned: Outcome | None = None  # from an allocator, for every member of a silent host
 
 
 Report = Hello | Goodbye | Progress

@@ -1,8 +1,7 @@
 """Hosts as scheduling sees them: hardware, settings and what is held, in one value."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
-from typing import Literal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, TypeVar, cast
 
 from msgspec import Struct, structs
 
@@ -11,8 +10,11 @@ from coreherd_shared.config.declared_cards import declared_cards
 from coreherd_shared.config.model import Config, HostSettings, Queue
 from coreherd_shared.gpus import Card, card_resource
 from coreherd_shared.hostnames import natural_order
+from coreherd_shared.idsets import bits, mask_of
+from coreherd_shared.jobs import Tenure
 from coreherd_shared.topology import Topology
 
+T = TypeVar("T")
 HostState = Literal["up", "down", "unseen", "drained", "unconfigured"]
 
 # Names in the ledger.
@@ -28,6 +30,18 @@ def consumable(name: str) -> str:
     return f"complex.{name}"
 
 
+class Window(Struct, frozen=True):
+    """A time of maintenance."""
+
+    start: float
+    end: float | None  # None: until the host is resumed
+    reason: str
+
+    def overlaps(self, now: float, seconds: int | None) -> bool:
+        over = self.end is not None and self.end <= now
+        return not over and (seconds is None or now + seconds > self.start)
+
+
 class Ledger(Struct, frozen=True):
     """What Redis knows of a host."""
 
@@ -37,6 +51,9 @@ class Ledger(Struct, frozen=True):
     drained: str | None = None
     held_cpus: frozenset[int] = frozenset()
     used: Mapping[str, int] = {}
+    tenures: tuple[Tenure, ...] = ()
+    window: Window | None = None
+    version: str = ""  # of the agent
 
 
 class Host(Struct, frozen=True):
@@ -56,12 +73,27 @@ class Host(Struct, frozen=True):
     def booked(self, card: Card, what: str = "share") -> int:
         return self.used(card_resource(card.uuid, what))
 
+    @property
+    def is_open(self) -> bool:
+        if self.state != "up" or (self.topology and not self.free):
+            return False
+        return self.settings.slots is None or self.used(SLOTS) < self.settings.slots
+
+    def holding(self, cpus: frozenset[int], used: Mapping[str, int]) -> "Host":
+        """As it would be with these held instead."""
+        held = self.topology.cores_of(cpus) if self.topology else 0
+        ledger = structs.replace(self.ledger, held_cpus=cpus, used=used)
+        return structs.replace(self, ledger=ledger, free=self.usable & ~held)
+
+    def emptied(self) -> "Host":
+        ledger = structs.replace(self.ledger, held_cpus=frozenset(), used={}, window=None)
+        return structs.replace(self, ledger=ledger, free=self.usable)
+
     def idle(self) -> "Host":
         """The host as it would be, in service and with nothing held."""
         state: HostState = "unconfigured" if self.state == "unconfigured" else "up"
-        ledger = structs.replace(self.ledger, held_cpus=frozenset(), used={})
         cards = tuple(structs.replace(card, fault=None) for card in self.cards)
-        return structs.replace(self, state=state, ledger=ledger, free=self.usable, cards=cards)
+        return structs.replace(self.emptied(), state=state, cards=cards)
 
 
 def describe_host(name: str, config: Config, ledger: Ledger) -> Host:
@@ -98,48 +130,98 @@ def _state(name: str, config: Config, ledger: Ledger) -> HostState:
 
 
 class Cluster:
-    """A configuration and its hosts. Hosts may be replaced in `hosts`, but not added."""
+    """A configuration and its hosts at one moment. A host's load may change, but not its state."""
 
     def __init__(self, config: Config, hosts: dict[str, Host]) -> None:
         self.config = config
         self.hosts = hosts
-        self.used: Mapping[str, int] = {}  # of cluster-wide consumables
-        self._order: dict[str, list[str]] = {}
+        self.now = 0.0  # by Redis's clock
+        self.used: Mapping[str, int] = {}  # of limits and cluster-wide consumables
+        self.closed: Mapping[str, str] = {}  # queues, each with a reason
+        # What does not depend on the load, shared with every copy.
+        self.memo: dict[object, Any] = {}
+        self._open: dict[str, int] = {}  # for each queue, a mask over its order of hosts
 
-    @cached_property
+    def having(self, hosts: Sequence[Host] = (), **changes: object) -> "Cluster":
+        """A copy with other loads on these hosts, and other values of these attributes."""
+        other = object.__new__(Cluster)
+        vars(other).update(vars(self), **changes)
+        if hosts:
+            other.hosts, other._open = self.hosts | {host.name: host for host in hosts}, {}
+            for queue, mask in list(self._open.items()):
+                places = self._order(self.config.queues[queue])[1]
+                for host in hosts:
+                    if (at := places.get(host.name)) is not None:
+                        mask = mask | 1 << at if host.is_open else mask & ~(1 << at)
+                other._open[queue] = mask
+        return other
+
+    def _kept(self, key: object, work_out: Callable[[], T]) -> T:
+        if key not in self.memo:
+            self.memo[key] = work_out()
+        return cast(T, self.memo[key])
+
+    @property
     def idle(self) -> "Cluster":
-        return Cluster(self.config, {name: host.idle() for name, host in self.hosts.items()})
+        """With nothing held, and everything in service."""
+        hosts = self.hosts.values()
+        return self._kept("idle", lambda: Cluster(self.config, {h.name: h.idle() for h in hosts}))
 
-    @cached_property
+    @property
+    def emptied(self) -> "Cluster":
+        """With nothing held, on the hosts and cards that are now in service."""
+        hosts = self.hosts.values()
+        return self._kept(
+            "emptied", lambda: Cluster(self.config, {h.name: h.emptied() for h in hosts})
+        )
+
+    @property
     def queues_with_cards(self) -> frozenset[str]:
         """They offer the tag GPU, whatever the state of the cards."""
-        return self._queues_of(host for host in self.hosts.values() if host.cards)
+        return self._kept("cards", lambda: self._queues_of(lambda host: host.cards))
 
-    @cached_property
+    @property
     def queues_that_may_have_cards(self) -> frozenset[str]:
         """Nothing is ruled out for a host that is neither described nor seen yet."""
         if not self.hosts:
             return frozenset(self.config.queues)
-        unknown = (host for host in self.hosts.values() if not host.topology)
-        return self.queues_with_cards | self._queues_of(unknown)
+        return self._kept(
+            "possible cards", lambda: self._queues_of(lambda host: host.cards or not host.topology)
+        )
 
-    def _queues_of(self, hosts: Iterable[Host]) -> frozenset[str]:
-        names = [host.name for host in hosts if self.config.admits(host.name)]
-        queues = self.config.queues.values()
+    def _queues_of(self, counts: Callable[[Host], object]) -> frozenset[str]:
+        admits, queues = self.config.admits, self.config.queues.values()
+        names = [name for name, host in self.hosts.items() if counts(host) and admits(name)]
         return frozenset(queue.name for queue in queues if any(map(queue.covers, names)))
 
     def hosts_of(self, queue: Queue) -> Iterator[Host]:
         """The queue's hosts, lowest `seq_no` first, then by name."""
-        if queue.name not in self._order:
-            self._order[queue.name] = sorted(
-                (name for name in self.hosts if queue.covers(name) and self.config.admits(name)),
-                key=lambda name: (
-                    queue.seq_no_on(name),
-                    self.hosts[name].settings.seq_no,
-                    natural_order(name),
-                ),
+        return (self.hosts[name] for name in self._order(queue)[0])
+
+    def open_hosts(self, queue: Queue, seconds: int | None) -> Iterator[Host]:
+        """Those that might take a job of that length now. Full ones cost nothing to pass over."""
+        if queue.name in self.closed:
+            return
+        names = self._order(queue)[0]
+        if queue.name not in self._open:
+            self._open[queue.name] = mask_of(
+                at for at, name in enumerate(names) if self.hosts[name].is_open
             )
-        return (self.hosts[name] for name in self._order[queue.name])
+        for at in bits(self._open[queue.name]):
+            host = self.hosts[names[at]]
+            if not (host.ledger.window and host.ledger.window.overlaps(self.now, seconds)):
+                yield host
+
+    def _order(self, queue: Queue) -> tuple[list[str], dict[str, int]]:
+        def sort() -> tuple[list[str], dict[str, int]]:
+            # The hosts already stand in the order of their names.
+            names = sorted(
+                (name for name in self.hosts if queue.covers(name) and self.config.admits(name)),
+                key=lambda name: (queue.seq_no_on(name), self.hosts[name].settings.seq_no),
+            )
+            return names, {name: at for at, name in enumerate(names)}
+
+        return self._kept(("order", queue.name), sort)
 
 
 def build_cluster(config: Config, ledgers: Mapping[str, Ledger]) -> Cluster:

@@ -1,12 +1,18 @@
 """The main loop of a service. Any of them may be killed at any moment, so none tidies up."""
 
+import resource
 import signal
+import time
 from collections.abc import Callable
 
 import dramatiq
 import redis
 
+from coreherd_shared.errors import CoreherdError
+from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.logs import log
+from coreherd_shared.store.connection import RETRY_SECONDS, Store, check_schema, open_store
+from coreherd_shared.systemd import notify
 
 SWEEP_SECONDS = 2
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
@@ -17,21 +23,58 @@ def hold_stop_signals() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
 
 
-def start_worker(broker: dramatiq.Broker) -> None:
+def allow_many_descriptors() -> None:
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def once_redis_answers(step: Callable[[], None]) -> None:
+    told = False
+    while True:
+        try:
+            step()
+            notify("STATUS=")
+            return
+        except redis.RedisError as error:
+            if not told:
+                log.info("waiting for Redis", error=str(error))
+                notify(f"STATUS=waiting for Redis: {error}")
+            told = True
+            time.sleep(RETRY_SECONDS)
+
+
+def wait_for_store(folder: ClusterFolder) -> Store:
+    """Daemons may start before Redis does."""
+    folder.create()
+    store = open_store(folder)
+    once_redis_answers(lambda: check_schema(store))
+    return store
+
+
+def start_worker(broker: dramatiq.Broker) -> Callable[[], bool]:
+    """Returns a check that its threads are alive."""
     # More threads would only share one interpreter; to scale, start more processes.
     worker = dramatiq.Worker(broker, worker_threads=1)
     # A busy worker leaves the next message to an idle one.
     worker.queue_prefetch = 1
     worker.start()
+    threads = [*worker.consumers.values(), *worker.workers]
+    return lambda: all(thread.is_alive() for thread in threads)
 
 
-def repeat_until_stopped(chore: Callable[[], None], seconds: float) -> None:
+def repeat_until_stopped(
+    chore: Callable[[], None], seconds: float, is_well: Callable[[], bool]
+) -> None:
+    """An absent Redis is waited out. A daemon that has lost a thread exits, to be restarted."""
     log.info("started")
     while True:
+        if not is_well():
+            raise CoreherdError("a thread of this daemon has died; the log above says how")
         try:
             chore()
         except redis.RedisError as error:
             log.warning("Redis did not answer", error=str(error))
+        notify("READY=1\nWATCHDOG=1")
         if signal.sigtimedwait(_STOP_SIGNALS, seconds):
             log.info("stopping")
             return

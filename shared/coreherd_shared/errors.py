@@ -17,6 +17,10 @@ class UnknownJobError(InvalidRequestError):
     """No job has this id."""
 
 
+class NotAllowedError(InvalidRequestError):
+    """It is another user's job, or only an administrator may do this."""
+
+
 class ConfigError(InvalidRequestError):
     """A configuration file has mistakes; the message lists them all."""
 
@@ -32,6 +36,7 @@ ERRORS_BY_NAME = {
         InvalidRequestError,
         JobRefusedError,
         UnknownJobError,
+        NotAllowedError,
         ConfigError,
         ClusterUnavailableError,
     )

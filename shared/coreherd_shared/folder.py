@@ -5,21 +5,30 @@ import os
 
 from coreherd_shared.errors import ClusterUnavailableError
 
+SYSTEM_SOCKET = "/run/coreherd/gateway.sock"
+
 
 class ClusterFolder:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         state_home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-        self.path = os.path.abspath(
-            path or os.environ.get("COREHERD_DIR") or os.path.join(state_home, "coreherd")
-        )
+        named = path or os.environ.get("COREHERD_DIR")
+        self.path = os.path.abspath(named or os.path.join(state_home, "coreherd"))
         self.private = f"{self.path}/run"
         self.redis_data = f"{self.path}/redis"
         self.logs = f"{self.path}/logs"
         self.redis_socket = f"{self.redis_data}/redis.sock"
         self.gateway_socket = f"{self.private}/gateway.sock"
+        self.shared_socket = f"{self.path}/gateway.sock"
+        # Where a client looks, in order.
+        self.gateway_sockets = [self.gateway_socket, self.shared_socket if named else SYSTEM_SOCKET]
         self.shepherd_socket = f"{self.private}/shepherd.sock"
         self.supervisor_socket = f"{self.private}/supervisor.sock"
         self.cgroup_record = f"{self.private}/cgroup"
+        self.keeper_sockets = f"{self.private}/keepers"
+        self.accounting = f"{self.path}/accounting.jsonl"
+
+    def keeper_socket(self, pid: int) -> str:
+        return f"{self.keeper_sockets}/{pid}"
 
     def host_state(self, host: str) -> str:
         return f"{self.private}/hosts/{host}"

@@ -1,5 +1,6 @@
 """What a job asks for, what it runs, where it is placed and how it ends."""
 
+import math
 import signal
 from collections.abc import Mapping
 from typing import Literal
@@ -19,6 +20,9 @@ BindLevel = Literal["thread", "core", "numa", "socket", "none"]
 MemoryPolicy = Literal["local", "preferred", "interleave", "none"]
 Wiring = Literal["auto", "openmpi", "pmi", "none"]
 Pinning = Literal["auto", "on", "off"]
+Condition = Literal["success", "failure", "any"]
+# For a job that could not be prepared: the host is at fault, or else either it or the job is.
+Blame = Literal["host", "unclear"]
 
 EXIT_TIMEOUT = 124
 EXIT_OWN_FAILURE = 125
@@ -53,7 +57,11 @@ class Request(Struct, frozen=True, omit_defaults=True):
     memory_per_node: int | None = None
     complexes: tuple[tuple[str, str], ...] = ()  # as text: the configuration knows their types
     time: int | None = None
+    priority: int = 0  # among its owner's jobs
+    precedence: int = 0  # among everyone's; only an administrator sets it
+    avoid: tuple[str, ...] = ()  # hosts that could not prepare it
     user: str = ""  # from the kernel, never from an option
+    groups: tuple[str, ...] = ()  # likewise
 
     @property
     def carries_gpu_tag(self) -> bool:
@@ -89,6 +97,7 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     uid: int
     user: str
     directory: str
+    gids: tuple[int, ...] = ()  # the primary group, then the others
     umask: int = 0o022
     niceness: int = 0
     limits: tuple[tuple[str, int, int], ...] = ()  # RLIMIT name, soft, hard
@@ -99,8 +108,20 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     batch: bool = False
     array: Array | None = None
     mail: str | None = None
+    warning: tuple[int, int] | None = None  # a signal, and how long before the time limit
     style: Style = Style()
     stream: StreamAddress | None = None
+
+
+class Dependency(Struct, frozen=True, array_like=True):
+    condition: Condition
+    job: int
+    index: int | None = None
+    position: int | None = None  # of that index
+
+    @property
+    def name(self) -> str:
+        return str(self.job) if self.index is None else f"{self.job}.{self.index}"
 
 
 class Submission(Struct, frozen=True):
@@ -111,6 +132,10 @@ class Submission(Struct, frozen=True):
     key: str
     key_is_users: bool
     fingerprint: str  # equal for submissions that count as the same
+    options: Mapping[str, object] = {}  # as given, those that made the request
+    after: tuple[Dependency, ...] = ()
+    held: bool = False
+    retries: int = 0
 
 
 class Match(Struct, frozen=True):
@@ -120,7 +145,7 @@ class Match(Struct, frozen=True):
     rule: Rule
 
 
-class Share(Struct, frozen=True):
+class Share(Struct, frozen=True, omit_defaults=True):
     """One host's part of a placement."""
 
     host: str
@@ -132,6 +157,7 @@ class Share(Struct, frozen=True):
     memory_limit: int | None = None  # bytes; set only if the job asked for memory
     cards: tuple[HeldCard, ...] = ()  # all that the job holds on the host, by index
     gpus: tuple[tuple[int, ...], ...] = ()  # the indexes of those that each local rank sees
+    time: int | None = None  # the limit in force, which may be the queue's
 
     def gpus_of(self, local_rank: int) -> tuple[int, ...]:
         return self.gpus[local_rank] if self.gpus else ()
@@ -163,6 +189,29 @@ class Claim(Struct, frozen=True):
     placement: Placement
     holds: tuple[Hold, ...]
     cluster_charges: tuple[Charge, ...]
+    rate: int = 0  # what it adds to its owner's use each second, in hundredths of a core
+
+
+class Tenure(Struct, frozen=True, array_like=True):
+    """What an allocation will give back to one host, and when at the latest."""
+
+    seconds: int | None
+    cores: tuple[int, ...]
+    charges: tuple[Charge, ...]
+    cluster_charges: tuple[Charge, ...]  # on its first host
+    allocation: str = ""
+    began: float = 0
+
+    @property
+    def ends(self) -> float:
+        return math.inf if self.seconds is None else self.began + self.seconds
+
+
+def tenures_of(claim: Claim) -> list[Tenure]:
+    return [
+        Tenure(share.time, hold.cores, hold.charges, () if at else claim.cluster_charges)
+        for at, (share, hold) in enumerate(zip(claim.placement.shares, claim.holds, strict=True))
+    ]
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
@@ -172,6 +221,9 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     exit_code: int | None = None
     reason: str = ""
     seconds: float = 0.0
+    cpu_seconds: float = 0.0  # on one host, as is the next
+    peak_memory: int = 0
+    blame: Blame | None = None  # set only if no user code was run
 
 
 def fill_path(template: str, job: int, index: int | None, rank: int) -> str:

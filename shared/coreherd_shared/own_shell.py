@@ -8,7 +8,10 @@ import sys
 
 from coreherd_shared.errors import InvalidRequestError
 
-_LIMITS = ("AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "STACK")
+LIMITS = tuple(
+    f"RLIMIT_{name}"
+    for name in ("AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "STACK")
+)
 _COERCED_LOCALES = ("C.UTF-8", "C.utf8", "UTF-8")
 
 
@@ -20,13 +23,12 @@ def describe_shell() -> dict[str, object]:
     # os.umask can read it only by changing it, which other threads would see.
     with open("/proc/self/status", "rb") as status:
         umask = next(int(line.split()[1], 8) for line in status if line.startswith(b"Umask:"))
-    names = (f"RLIMIT_{name}" for name in _LIMITS)
     return {
         "directory": directory,
         "environment": _environment(),
         "umask": umask,
         "niceness": os.nice(0),
-        "limits": [(name, *resource.getrlimit(getattr(resource, name))) for name in names],
+        "limits": [(name, *resource.getrlimit(getattr(resource, name))) for name in LIMITS],
     }
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from coreherd_shared.idsets import bits, mask_of
 
 SMT_MODES = {"off": 1, "1": 1, "2": 2, "4": 4, "8": 8}
-_MOST_CPUS = 8192
+MOST_CPUS = 8192
 
 
 class Core(Struct, frozen=True, array_like=True):
@@ -130,8 +130,8 @@ def parse_shape(text: str) -> Topology | None:
     if not found:
         return None
     sockets, cores, threads = map(int, found.groups())
-    if not 0 < sockets * cores * threads <= _MOST_CPUS:
-        raise ValueError(f"{text} must give between 1 and {_MOST_CPUS} CPUs")
+    if not 0 < sockets * cores * threads <= MOST_CPUS:
+        raise ValueError(f"{text} must give between 1 and {MOST_CPUS} CPUs")
     return Topology(
         tuple(
             Core(tuple(range(n * threads, (n + 1) * threads)), n // cores, n // cores, n // cores)

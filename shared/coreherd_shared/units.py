@@ -1,6 +1,7 @@
 """Counts, sizes and durations as people write them. Parsers raise ValueError."""
 
 import re
+import time
 from decimal import Decimal
 from fractions import Fraction
 
@@ -87,3 +88,7 @@ def format_duration(seconds: float) -> str:
         if number:
             text += f"{number}{suffix}"
     return text or "0s"
+
+
+def format_moment(seconds: float) -> str:
+    return time.strftime("%F %T", time.localtime(seconds))

@@ -53,6 +53,9 @@ class HostInfo(Struct, frozen=True, kw_only=True):
     memory_used: int
     confinement: str | None = None  # "cgroup" or "psutil"; None until its agent has reported
     gpus: list[GpuInfo] = []
+    maintenance_start: float | None = None
+    maintenance_end: float | None = None
+    version: str | None = None  # of its agent
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -90,6 +93,35 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     array: str | None
     members: dict[str, int]  # of an array: how many are in each state
     events: list[Event]
+    lasting_reasons: list[str] = []  # those of `reasons` that no amount of waiting would remove
+    expected_start: float | None = None
+    held: bool = False
+    priority: int = 0
+    time_limit: int | None = None  # seconds
+    out_of_contact: list[str] = []  # hosts
+
+
+class JobUsage(Struct, frozen=True, kw_only=True):
+    id: int
+    name: str
+    user: str
+    queue: str | None
+    hosts: str  # of an array's last member
+    state: str
+    exit_code: int | None
+    members: int
+    submitted: float
+    started: float | None
+    ended: float
+    wait_seconds: float
+    run_seconds: float
+    core_seconds: float  # held
+    cpu_seconds: float  # used
+    cpu_efficiency: float | None
+    memory: int  # booked on a host
+    peak_memory: int  # used on a host
+    memory_efficiency: float | None
+    gpu_seconds: float
 
 
 class StepInfo(Struct, frozen=True, kw_only=True):
@@ -111,6 +143,10 @@ class QueueInfo(Struct, frozen=True, kw_only=True):
     cores_free: int
     gpus: int = 0
     gpus_free: int = 0
+    closed: bool = False
+    reason: str | None = None  # for which it is closed
+    default_time: int | None = None  # seconds
+    max_time: int | None = None
 
 
 class SettingInfo(Struct, frozen=True, kw_only=True):
@@ -121,6 +157,44 @@ class SettingInfo(Struct, frozen=True, kw_only=True):
 class ConfigReport(Struct, frozen=True, kw_only=True):
     errors: list[str]
     warnings: list[str]
+
+
+class ConfigVersion(Struct, frozen=True, kw_only=True):
+    version: int
+    author: str
+    time: float
+    path: str
+
+
+class HostEffect(Struct, frozen=True, kw_only=True):
+    hosts: str
+    change: str
+
+
+class JobEffect(Struct, frozen=True, kw_only=True):
+    jobs: list[int]
+    change: str
+
+
+class ConfigDiff(Struct, frozen=True, kw_only=True):
+    version: int  # the one in force
+    author: str
+    lines: list[str]  # a unified diff
+    hosts: list[HostEffect]
+    jobs: list[JobEffect]
+
+
+class UsageTotal(Struct, frozen=True, kw_only=True):
+    name: str  # of the user or queue
+    jobs: int
+    failed: int  # those that did not complete
+    mean_wait_seconds: float
+    run_seconds: float
+    core_seconds: float
+    cpu_seconds: float
+    cpu_efficiency: float | None
+    memory_efficiency: float | None
+    gpu_seconds: float
 
 
 class CpuInfo(Struct, frozen=True, kw_only=True):

@@ -3,14 +3,16 @@
 import contextlib
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgpack
 
 PROTOCOL_VERSION = 1
-LARGEST_REQUEST = 16 * 2**20
+LARGEST_REQUEST = 8 * 2**20
+LENGTH_BYTES = 4
 CHUNK = 2**16
+_MOST_DESCRIPTORS = 8
 # Arguments, paths and variables need not be UTF-8; this carries their bytes unchanged.
 _ANY_BYTES = "surrogateescape"
 
@@ -39,17 +41,24 @@ class Channel:
     def fileno(self) -> int:
         return self.socket.fileno()
 
-    def send(self, message: object) -> None:
-        self.socket.sendall(encode(message), socket.MSG_NOSIGNAL)
+    def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
+        data = encode(message)
+        if descriptors:
+            data = data[socket.send_fds(self.socket, [data], descriptors) :]
+        if data:
+            self.socket.sendall(data, socket.MSG_NOSIGNAL)
 
-    def send_descriptor(self, message: object, descriptor: int) -> None:
-        socket.send_fds(self.socket, [encode(message)], [descriptor])
+    def send_request(self, request: bytes) -> None:
+        """To a gateway, which learns the length first, so that it can refuse without reading."""
+        self.socket.sendall(len(request).to_bytes(LENGTH_BYTES) + request, socket.MSG_NOSIGNAL)
 
     def fill(self) -> None:
         """Read once. Raises ConnectionError when the other end has gone."""
-        data, descriptors, _, _ = socket.recv_fds(self.socket, CHUNK, 1)
+        data, descriptors, _, _ = socket.recv_fds(self.socket, CHUNK, _MOST_DESCRIPTORS)
         if not data:
             raise ConnectionResetError("the connection was closed")
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
         self.descriptors += descriptors
         self._decoder.feed(data)
 

@@ -1,21 +1,21 @@
 import pytest
 
-from coreherd_allocator import scheduler
+from coreherd_allocator import policy, scheduler
 from coreherd_shared.jobs import Request
-from coreherd_shared.store import keys, mirror
+from coreherd_shared.store import administration, keys
 from tests.stand_ins import FAILED, ONE_QUEUE, tasks
 
 
 @pytest.fixture
 def attempts(monkeypatch):
     """The task count of each request that the allocator tries to place."""
-    seen, place = [], scheduler.place
+    seen, place = [], policy.place
 
     def spy(demand, *rest):
         seen.append(demand.request.min_tasks)
         return place(demand, *rest)
 
-    monkeypatch.setattr(scheduler, "place", spy)
+    monkeypatch.setattr(policy, "place", spy)
     return seen
 
 
@@ -45,7 +45,7 @@ def test_a_shape_that_did_not_fit_is_skipped_until_something_is_freed(rig, attem
     host = rig.host("a")
     rig.start(tasks(2))
     big = rig.start(tasks(3))
-    small = rig.start()
+    small = rig.start(Request(time=1))
     rig.allocator.schedule("main")
     assert attempts == [2, 3, 1]
     host.finish(host.assignments()[0])
@@ -73,22 +73,22 @@ def test_a_job_that_names_a_removed_complex_holds_up_no_other(rig):
 
 def test_a_drained_host_takes_work_only_when_resumed(rig):
     host = rig.host("a")
-    mirror.set_drained(rig.store, "a", "new fans")
+    administration.drain(rig.store, ["a"], "new fans")
     job = rig.start()
     assert host.jobs() == []
-    mirror.set_drained(rig.store, "a", None)
+    administration.resume(rig.store, ["a"])
     rig.deliver()
     assert host.jobs() == [job]
 
 
 def test_a_pass_that_runs_out_of_time_asks_for_another(rig, monkeypatch):
     host = rig.host("a")
-    rig.submit()
+    first, _ = rig.submit(), rig.submit()
     rig.match()
     rig.take_messages(keys.ALLOCATOR_QUEUE)
     monkeypatch.setattr(scheduler, "_LONGEST_PASS_SECONDS", 0)
     rig.allocator.schedule("main")
-    assert host.jobs() == []
+    assert host.jobs() == [first]
     assert rig.take_messages(keys.ALLOCATOR_QUEUE) == [("schedule", "main")]
 
 

@@ -1,3 +1,5 @@
+from msgspec import structs
+
 from coreherd_shared.jobs import Request
 from coreherd_shared.store import keys, shapes
 
@@ -13,7 +15,7 @@ tags = ["Fast"]
 def waiting_in(rig, pool):
     return {
         head.job: [match.queue for match in shape.matches]
-        for shape, head in shapes.begin_pass(rig.store, pool, None)
+        for shape, head in map(structs.astuple, shapes.begin_pass(rig.store, pool, None).lines)
     }
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from coreherd_node_agent.keeper.cgroup import Cgroup
+from coreherd_node_agent.cgroup import Cgroup
 from tests.cgroups.support import PATIENCE, PROCESS_LIMIT, jobs_in, within
 from tests.support import wait_until
 from tests.system.cluster import COREHERD, Cluster
@@ -50,8 +50,8 @@ def parent_group():
     own = _MOUNT.child(Path("/proc/self/cgroup").read_text().partition("0::/")[2].strip())
     with contextlib.ExitStack() as stack:
         if _offers_all(own) and os.access(own.path, os.W_OK) and own.pids() == {os.getpid()}:
-            stack.enter_context(_child(own, "pytest")).join()
-            stack.callback(own.join)
+            stack.enter_context(_child(own, "pytest")).write("cgroup.procs", 0)
+            stack.callback(own.write, "cgroup.procs", 0)
             parent = own
         elif _offers_all(_MOUNT) and os.geteuid() == 0 and not _MOUNT.has("cgroup.type"):
             parent = _MOUNT

@@ -6,12 +6,13 @@ from coreherd._options import sendable
 from coreherd_allocator.placement import place
 from coreherd_allocator.room import Demand
 from coreherd_broker_matcher.matching import match_queues
-from coreherd_gateway import planning
 from coreherd_gateway.options import parse_options, request_from
+from coreherd_gateway.outlook import Outlook
 from coreherd_shared.assignments import Hardware
 from coreherd_shared.cluster import Ledger, build_cluster
 from coreherd_shared.config.load import check_config, load_config
 from coreherd_shared.config.model import ConfigSource
+from coreherd_shared.lines import Waiting
 from coreherd_shared.topology import parse_shape
 
 _SIMULATED = Hardware(parse_shape("1x4x1"), 2**30, simulated=True)
@@ -51,7 +52,7 @@ def request(**options):
 
 
 def plan(cluster, **options):
-    return planning.plan(request(**options), cluster)
+    return Outlook(lambda: cluster, Waiting, fixes=True).plan(request(**options))
 
 
 def claim(cluster, asked=None, **options):

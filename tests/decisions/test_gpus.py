@@ -12,13 +12,14 @@ from coreherd import Client, _order
 from coreherd_allocator.cards import is_model
 from coreherd_allocator.placement import fit
 from coreherd_allocator.room import Demand
-from coreherd_gateway import planning
 from coreherd_gateway.options import parse_options, request_from
+from coreherd_gateway.outlook import Outlook
 from coreherd_shared.assignments import Hardware
 from coreherd_shared.cluster import Ledger, build_cluster
 from coreherd_shared.errors import InvalidRequestError
 from coreherd_shared.gpus import Card, card_resource, user_resource
 from coreherd_shared.jobs import Match
+from coreherd_shared.lines import Waiting
 from coreherd_shared.rules import Rule
 from coreherd_shared.topology import parse_shape
 from tests.decisions.sites import (
@@ -322,7 +323,7 @@ CORES = st.fixed_dictionaries(
 def test_whatever_fits_is_placed_soundly_and_all_else_is_explained(cluster, cards, cores, most):
     asked, host = valid_request(tasks=f"1-{most}", **cards, **cores), cluster.hosts["a"]
     if not (taken := claim(cluster, asked)):
-        assert planning.plan(asked, cluster).reasons
+        assert Outlook(lambda: cluster, Waiting, fixes=True).plan(asked).reasons
         return
     (share,), (hold,) = taken.placement.shares, taken.holds
     assert (

@@ -4,7 +4,7 @@ from msgspec import structs
 from coreherd_allocator.placement import place
 from coreherd_allocator.room import Demand
 from coreherd_shared.jobs import Request
-from coreherd_shared.store import allocations, host_side, keys, mirror, shapes
+from coreherd_shared.store import administration, allocations, keys, mirror, shapes
 from tests.stand_ins import GIB, ONE_QUEUE, tasks
 
 SEATS = '[complexes]\nseat = { type = "int", consumable = "job", total = 1 }\n'
@@ -16,14 +16,16 @@ def propose(rig, request):
     job = rig.submit(request)
     rig.match()
     (shape,) = (
-        each for each, head in shapes.begin_pass(rig.store, "main", None) if head.job == job
+        line.shape
+        for line in shapes.begin_pass(rig.store, "main", None).lines
+        if line.head.job == job
     )
     cluster = mirror.ClusterMirror(rig.store).refresh()
-    return shape, job, place(Demand(request, cluster.config), shape.matches, cluster)
+    return shape, job, place(Demand(shape.request, cluster.config), shape.matches, cluster)
 
 
 def claim(rig, proposed):
-    return allocations.claim(rig.store, *proposed, 1)[0]
+    return allocations.claim(rig.store, *proposed, 1, 3600)[0]
 
 
 def with_last_hold(proposed, **changes):
@@ -95,7 +97,7 @@ def test_a_consumable_freed_in_one_pool_starts_a_job_in_another(rig, hosts):
 
 
 def leave(rig, host):
-    host_side.say_goodbye(rig.store, host.name)
+    host.leave()
     rig.allocator.collect(host.name)
 
 
@@ -110,7 +112,9 @@ def restart(rig, host):
     [
         pytest.param(lambda rig, _: rig.cancel(1), "job_gone", id="cancelled"),
         pytest.param(lambda rig, _: rig.configure(ONE_QUEUE), "config_changed", id="configured"),
-        pytest.param(lambda rig, _: mirror.set_drained(rig.store, "b", ""), "taken", id="drained"),
+        pytest.param(
+            lambda rig, _: administration.drain(rig.store, ["b"], ""), "taken", id="drained"
+        ),
         (leave, "taken"),
         (restart, "taken"),
     ],

@@ -1,11 +1,9 @@
 import pytest
 from msgspec import structs
 
-from coreherd_gateway import planning
 from coreherd_shared.gpus import GpuRequest, user_resource
 from coreherd_shared.jobs import Request
 from coreherd_shared.store import invariants, keys
-from coreherd_shared.store.mirror import ClusterMirror
 from tests.stand_ins import GIB
 from tests.store.test_claim import assert_lost_without_trace, claim, propose, with_last_hold
 
@@ -87,7 +85,7 @@ def test_shares_of_different_cards_never_add_up(rig):
         rig.start(shared(60))
     held = [each.share.cards[0].uuid for host in hosts for each in host.assignments()]
     assert sorted(held) == ["GPU-a-0", "GPU-a-1", "GPU-b-0", "GPU-b-1"]
-    summary, *_ = planning.waiting_reasons(shared(60), ClusterMirror(rig.store).refresh())
+    summary, *_ = rig.why(5).reasons
     assert "the largest free share on any one GPU is 40%" in summary
     assert "--gpu-share 40 would fit" in summary
 

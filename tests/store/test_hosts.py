@@ -5,7 +5,7 @@ import redis
 
 from coreherd_shared.broker import StreamsBroker
 from coreherd_shared.errors import ClusterUnavailableError
-from coreherd_shared.store import allocations, connection, host_side, keys, mirror
+from coreherd_shared.store import allocations, connection, keys, mirror
 from tests.stand_ins import COMPLETED, FAILED, StandInHost
 from tests.support import wait_until
 
@@ -61,6 +61,7 @@ def test_a_host_cannot_end_another_hosts_job(rig):
 def test_a_silent_host_is_down_but_keeps_its_job_and_may_rejoin(rig):
     host = rig.host("a")
     first = rig.start()
+    host.report(host.only, running=0)
     rig.allocator.sweep()
     assert not host.beat()
     assert state_of(rig, "a") == "up"
@@ -75,7 +76,7 @@ def test_a_silent_host_is_down_but_keeps_its_job_and_may_rejoin(rig):
 
 def test_a_goodbye_and_a_quick_return_leave_the_host_up(rig):
     host = rig.host("a")
-    host_side.say_goodbye(rig.store, "a")
+    host.leave()
     host.beat(first=True)
     rig.deliver()
     assert state_of(rig, "a") == "up"
@@ -117,7 +118,7 @@ def test_an_agent_needs_only_its_own_keys(rig, confined, start_worker):
     wait_until(lambda: rig.store.redis.xlen(stream) == 0)
     assert rig.store.redis.xlen(keys.HOST_SET_ASIDE % "a") == 1
     host.finish(host.only)
-    host_side.say_goodbye(confined, "a")
+    host.leave()
     rig.deliver()
     assert (rig.job(job).state, state_of(rig, "a")) == ("completed", "down")
     with pytest.raises(redis.ResponseError):

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from coreherd_allocator.service import Allocator
-from coreherd_shared.store import allocations, host_side, jobs
+from coreherd_shared.store import allocations, host_side, records
 from coreherd_shared.store.mirror import ClusterMirror
 from tests.stand_ins import GIB, StandInHost, tasks
 from tests.support import wait_until
@@ -40,12 +40,12 @@ class Judge(StandInHost):
     def step(self, chance):
         self.beat()
         for new in host_side.assigned(self.store, self.name) - self.held.keys():
-            self.held[new] = assignment = host_side.read_assignment(self.store, self.name, new)
+            self.held[new] = assignment = self.take(new)
             if not assignment.orders.go:
                 self.report(assignment, prepared=True)
         self._judge()
         for each in [each for each in self.held if chance.random() < 0.5]:
-            assignment = host_side.read_assignment(self.store, self.name, each)
+            assignment = self.take(each)
             if assignment.orders.go:
                 share = assignment.share
                 ranks = range(share.first_rank, share.first_rank + len(share.cpus))
@@ -99,7 +99,7 @@ def test_racing_allocators_never_overbook_and_run_each_job_once(rig, verdicts, s
     def unfinished():
         for host in hosts:
             host.step(chance)
-        return jobs.list_jobs(rig.store, False, 5)
+        return records.list_jobs(rig.store, False, 5)
 
     wait_until(unfinished, lambda left: not left, seconds=100)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from coreherd_shared.store import keys
 from tests.support import wait_until
 from tests.system.cluster import is_gone, running, text_of, until_exists
 
@@ -132,6 +133,7 @@ def test_a_job_from_before_a_reboot_is_lost_and_not_run_again(own_cluster):
     (state,) = (own_cluster.directory / "run/hosts").iterdir()
     for record in state.iterdir():
         record.unlink()
+    own_cluster.store().redis.delete(keys.OWNER % state.name)  # a reboot outlasts it
     agent.kill()
     result = job.wait(30)
     assert (result.state, "restarted" in result.reasons[0]) == ("lost", True)

@@ -71,7 +71,8 @@ def test_no_host_starts_unless_all_can(site):
         Path(str(rank)).mkdir()
     result = site.herd.submit(["touch", "ran"], tasks=8, output="{rank}/out").wait(30)
     assert (result.state, result.exit_code) == ("failed", 125)
-    assert "on node02" in result.reasons[0]
+    assert "cannot write" in result.reasons[0]
+    assert any("not started by node02" in event.what for event in result.events)
     assert not Path("ran").exists()
 
 

@@ -1,12 +1,13 @@
 """Says why a request does not fit, from the same limits that placement obeys."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import structs
 
 from coreherd_allocator.explain_cards import card_bound, card_shortage, share_shortage
 from coreherd_allocator.placement import cluster_limits, fit_layout
+from coreherd_allocator.quotas import exceeded
 from coreherd_allocator.room import (
     CORES,
     GPUS,
@@ -22,10 +23,11 @@ from coreherd_allocator.smt import smt_in_force
 from coreherd_allocator.spread import Layout, contradiction, layout_of
 from coreherd_shared.cluster import MEMORY, SLOTS, Cluster, Host, consumable
 from coreherd_shared.config.model import Queue
+from coreherd_shared.gpus import WHOLE
 from coreherd_shared.hostnames import fold_hosts
 from coreherd_shared.idsets import format_idset
 from coreherd_shared.jobs import Match, Request
-from coreherd_shared.units import format_size
+from coreherd_shared.units import format_duration, format_moment, format_size
 from coreherd_shared.wording import counted
 
 _OUT_OF_SERVICE = {"down": "down", "unseen": "declared, but not yet seen", "drained": "drained"}
@@ -40,7 +42,11 @@ def explain(demand: Demand, match: Match, cluster: Cluster, idle: bool) -> list[
     queue = cluster.config.queues[match.queue]
     layout = layout_of(demand.request, match.rule)
     free = "" if idle else " free"
-    reasons = [_summary(demand, queue, cluster, layout, idle)]
+    reasons = [*_closure(queue, cluster), *_quota_reasons(demand, queue, cluster, layout, idle)]
+    cluster = cluster.having(closed={})
+    if reasons and fit_layout(demand, queue, cluster, layout):
+        return [prefix + reason for reason in reasons]
+    reasons.append(_summary(demand, queue, cluster, layout, idle))
     pooled = list(cluster_limits(demand, cluster))
     for known, left, tasks in pooled:
         if tasks < layout.least:
@@ -50,10 +56,13 @@ def explain(demand: Demand, match: Match, cluster: Cluster, idle: bool) -> list[
             reasons.append(f"the cluster has {has}, and the job needs {needed}")
     # Room on a host means nothing while the cluster's pool allows no task at all.
     tell_room = all(tasks >= layout.rule.step for _, _, tasks in pooled)
+    if avoided := demand.request.avoid:
+        reasons.append(f"{fold_hosts(avoided)}: could not prepare it before, so is left out")
     groups = defaultdict(list)
     for host in cluster.hosts_of(queue):
         if demand.allows(host.name) and (
-            text := _describe(demand, host, queue, layout, free, tell_room)
+            text := _maintenance(demand, host, queue, cluster.now)
+            or _describe(demand, host, queue, layout, free, tell_room)
         ):
             groups[text].append(host.name)
     reasons += [f"{fold_hosts(names)}: {text}" for text, names in groups.items()][:_MOST_GROUPS]
@@ -63,12 +72,42 @@ def explain(demand: Demand, match: Match, cluster: Cluster, idle: bool) -> list[
     return [prefix + reason for reason in reasons]
 
 
+def _closure(queue: Queue, cluster: Cluster) -> Iterator[str]:
+    if (reason := cluster.closed.get(queue.name)) is not None:
+        yield "it is closed" + (f" ({reason})" if reason else "")
+
+
+def _quota_reasons(
+    demand: Demand, queue: Queue, cluster: Cluster, layout: Layout, idle: bool
+) -> Iterator[str]:
+    least = structs.replace(layout, most=layout.least)
+    portions = fit_layout(demand, queue, cluster, least) or fit_layout(
+        demand, queue, cluster.idle, least
+    )
+    for quota in exceeded(demand.request, queue, cluster, portions) if portions else ():
+        unit = WHOLE if quota.setting == "max_gpus" else 1
+        limit = f"{quota.whose} has {quota.setting} = {quota.capacity // unit}"
+        in_use = "" if idle else f", with {cluster.used.get(quota.resource, 0) / unit:g} in use"
+        yield f"{limit}{in_use}, and the job needs {quota.amount / unit:g}"
+
+
+def _maintenance(demand: Demand, host: Host, queue: Queue, now: float) -> str:
+    window, limit = host.ledger.window, queue.time_limit(demand.request.time)
+    if host.state != "up" or not (window and window.overlaps(now, limit)):
+        return ""
+    named = "maintenance" + (f" ({window.reason})" if window.reason else "")
+    if window.start <= now:
+        return f"in {named}" + (f" until {format_moment(window.end)}" if window.end else "")
+    length = f"may run for {format_duration(limit)}" if limit else "has no --time"
+    return f"{named} begins at {format_moment(window.start)}, and the job {length}"
+
+
 def _summary(demand: Demand, queue: Queue, cluster: Cluster, layout: Layout, idle: bool) -> str:
     hosts = [host for host in cluster.hosts_of(queue) if demand.allows(host.name)]
     if not hosts:
         named = demand.request.hosts or demand.request.exclude
         return "--hosts or --exclude leaves none of its hosts" if named else "it has no hosts"
-    absent = _absent(hosts)
+    absent = _absent(hosts, lambda host: _maintenance(demand, host, queue, cluster.now))
     if all(host.state != "up" for host in hosts):
         return f"no host that it may use is in service: {absent}"
     when = "even on the idle cluster" if idle else "now" + (absent and f", with {absent}")
@@ -85,13 +124,11 @@ def _summary(demand: Demand, queue: Queue, cluster: Cluster, layout: Layout, idl
     return f"only {fitting} of {layout.least} tasks fit{under} {when}"
 
 
-def _absent(hosts: list[Host]) -> str:
+def _absent(hosts: list[Host], maintenance: Callable[[Host], str]) -> str:
     """The summary names them, since it is all that `jobs` shows."""
-    return " and ".join(
-        f"{fold_hosts(names)} {state}"
-        for state in _OUT_OF_SERVICE
-        if (names := [host.name for host in hosts if host.state == state])
-    )
+    groups = {state: [h.name for h in hosts if h.state == state] for state in _OUT_OF_SERVICE}
+    groups["kept free for maintenance"] = [host.name for host in hosts if maintenance(host)]
+    return " and ".join(f"{fold_hosts(names)} {state}" for state, names in groups.items() if names)
 
 
 def _describe(

@@ -4,7 +4,7 @@ from msgspec import structs
 
 from coreherd_shared.hostnames import fold_hosts
 from coreherd_shared.jobs import JobSpec, Placement, Request
-from coreherd_shared.store.jobs import JobRecord
+from coreherd_shared.store.records import JobRecord
 from coreherd_shared.wording import printable
 
 MAIL_REQUEST = Request(time=60)
@@ -28,4 +28,5 @@ def mail_spec(job: JobRecord, placement: Placement, mailer: str, address: str) -
         batch=False,
         array=None,
         stream=None,
+        warning=None,
     )

@@ -1,5 +1,6 @@
 """Puts the stages in order: queue, hosts with room, allocation rule, cores and cards."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -8,6 +9,7 @@ from msgspec import structs
 from coreherd_allocator.cards import card_charges
 from coreherd_allocator.pairing import Hand, pair
 from coreherd_allocator.preferences import Preference, preferences
+from coreherd_allocator.quotas import exceeded, is_limited, quotas
 from coreherd_allocator.room import Demand, charges, room
 from coreherd_allocator.smt import smt_in_force
 from coreherd_allocator.sparing import seat_sparingly
@@ -15,7 +17,7 @@ from coreherd_allocator.spread import Layout, Portion, contradiction, layout_of,
 from coreherd_shared.cluster import Cluster, Host, consumable
 from coreherd_shared.config.complexes import Complex
 from coreherd_shared.config.model import Queue
-from coreherd_shared.gpus import HeldCard, card_resource, user_resource
+from coreherd_shared.gpus import WHOLE, HeldCard, card_resource, user_resource
 from coreherd_shared.idsets import bits
 from coreherd_shared.jobs import Charge, Claim, Hold, Match, Placement, Request, Share
 from coreherd_shared.rules import MOST_TASKS
@@ -25,29 +27,36 @@ from coreherd_shared.tags import GPU, has
 def place(demand: Demand, matches: Iterable[Match], cluster: Cluster) -> Claim | None:
     """In the first queue that has room. Every host in service must have a topology."""
     for match in matches:
-        has_cards = match.queue in cluster.queues_with_cards
-        # The matcher leaves this to us, since cards come and go.
-        needs_tag = demand.request.carries_gpu_tag and not has_cards
-        if needs_tag and not has(cluster.config.queues[match.queue].tags, GPU):
-            continue
-        if portions := fit(demand, match, cluster):
-            if has_cards:
+        if portions := fit_in_service(demand, match, cluster):
+            if match.queue in cluster.queues_with_cards:
                 portions = _preferred(demand, match, cluster, portions)
             return _claim(demand, match, cluster, portions)
     return None
+
+
+def fit_in_service(demand: Demand, match: Match, cluster: Cluster) -> list[Portion] | None:
+    """The matcher leaves the tag GPU to us, since cards come and go."""
+    lacks_cards = demand.request.carries_gpu_tag and match.queue not in cluster.queues_with_cards
+    if lacks_cards and not has(cluster.config.queues[match.queue].tags, GPU):
+        return None
+    return fit(demand, match, cluster)
 
 
 def _preferred(
     demand: Demand, match: Match, cluster: Cluster, portions: list[Portion]
 ) -> list[Portion]:
     queue = cluster.config.queues[match.queue]
-    size = sum(tasks for _, tasks in portions)
-    layout = structs.replace(layout_of(demand.request, match.rule), least=size, most=size)
+    request, size = demand.request, sum(tasks for _, tasks in portions)
+    layout = structs.replace(layout_of(request, match.rule), least=size, most=size)
     for preference in preferences(demand, queue):
         if all(preference(cluster.hosts[host]) >= tasks for host, tasks in portions):
             break
         better = fit_layout(demand, queue, cluster, layout, preference)
-        if better and len(better) <= len(portions):
+        if (
+            better
+            and len(better) <= len(portions)
+            and not exceeded(request, queue, cluster, better)
+        ):
             return better
     return portions
 
@@ -55,9 +64,21 @@ def _preferred(
 def fit(demand: Demand, match: Match, cluster: Cluster) -> list[Portion] | None:
     if contradiction(demand.request, match.rule):
         return None
-    return fit_layout(
-        demand, cluster.config.queues[match.queue], cluster, layout_of(demand.request, match.rule)
-    )
+    request, queue = demand.request, cluster.config.queues[match.queue]
+    layout = layout_of(request, match.rule)
+    portions = fit_layout(demand, queue, cluster, layout)
+    if not portions or not is_limited(request, queue, cluster.config):
+        return portions
+
+    def within_limits(most: int) -> list[Portion] | None:
+        fewer = fit_layout(demand, queue, cluster, structs.replace(layout, most=most))
+        return None if not fewer or exceeded(request, queue, cluster, fewer) else fewer
+
+    if not exceeded(request, queue, cluster, portions):
+        return portions
+    sizes = range(layout.least, sum(tasks for _, tasks in portions), layout.rule.step)
+    allowed = bisect_left(sizes, True, key=lambda most: within_limits(most) is None)
+    return within_limits(sizes[allowed - 1]) if allowed else None
 
 
 def fit_layout(
@@ -89,16 +110,23 @@ def cluster_limits(demand: Demand, cluster: Cluster) -> Iterator[tuple[Complex, 
 def _offers(
     demand: Demand, queue: Queue, cluster: Cluster, preference: Preference | None
 ) -> Iterator[Portion]:
-    hosts: Iterable[Host] = cluster.hosts_of(queue)
-    if cluster.config.host_order == "least_loaded":
-        hosts = sorted(hosts, key=_load)
+    hosts = cluster.open_hosts(queue, queue.time_limit(demand.request.time))
+    if cluster.config.policy.host_order == "least_loaded":
+        hosts = _least_loaded_first(hosts)
     for host in hosts:
         tasks = room(demand, host, queue)
         yield Portion(host.name, min(tasks, preference(host)) if tasks and preference else tasks)
 
 
-def _load(host: Host) -> float:
-    return 1 - host.free.bit_count() / host.usable.bit_count() if host.usable else 1
+def _least_loaded_first(hosts: Iterable[Host]) -> Iterator[Host]:
+    """Idle hosts are given as they are met, so that a small job need not see the others."""
+    loaded = []
+    for host in hosts:
+        if host.free == host.usable:
+            yield host
+        else:
+            loaded.append(host)
+    yield from sorted(loaded, key=lambda host: -host.free.bit_count() / host.usable.bit_count())
 
 
 def _fit_with_first_host(
@@ -134,7 +162,7 @@ def _claim(demand: Demand, match: Match, cluster: Cluster, portions: list[Portio
     size = sum(tasks for _, tasks in portions)
     shares: list[Share] = []
     holds = []
-    rank = 0
+    rank, time = 0, queue.time_limit(request.time)
     for name, tasks in portions:
         host = cluster.hosts[name]
         assert host.topology
@@ -147,22 +175,28 @@ def _claim(demand: Demand, match: Match, cluster: Cluster, portions: list[Portio
         taken = tuple(charges(demand, host, queue, not shares, tasks))
         hold = Hold(host.ledger.hello, tuple(core.id for core in cores), taken)
         limit = request.memory * tasks if request.memory else request.memory_per_node
-        share = Share(name, rank, size, binding.cpus, cores, smt, limit)
+        share = Share(name, rank, size, binding.cpus, cores, smt, limit, time=time)
         if hands:
             share, hold = _with_cards(share, hold, request, hands)
         shares.append(share)
         holds.append(hold)
         rank += tasks
-    pooled: tuple[Charge, ...] = tuple(
-        (
-            consumable(known.name),
-            int(asked) * (size if known.consumable == "slot" else 1),
-            known.total,
-        )
-        for known, asked in demand.complexes
-        if known.total is not None and asked
-    )
-    return Claim(Placement(match, tuple(shares)), tuple(holds), pooled)
+    each_card = request.gpus.share * cluster.config.policy.gpu_cores if request.gpus else 0
+    rate = sum(WHOLE * len(share.cores) + each_card * len(share.cards) for share in shares)
+    pooled = tuple(cluster_charges(demand, queue, cluster, portions))
+    return Claim(Placement(match, tuple(shares)), tuple(holds), pooled, rate)
+
+
+def cluster_charges(
+    demand: Demand, queue: Queue, cluster: Cluster, portions: list[Portion]
+) -> Iterator[Charge]:
+    size = sum(tasks for _, tasks in portions)
+    for known, asked in demand.complexes:
+        if known.total is not None and asked:
+            times = size if known.consumable == "slot" else 1
+            yield consumable(known.name), int(asked) * times, known.total
+    for quota in quotas(demand.request, queue, cluster, portions):
+        yield quota.resource, quota.amount, quota.capacity
 
 
 def _with_cards(

@@ -30,14 +30,14 @@ class Demand:
                 self.complexes.append((known, known.parse(text)))
             except ValueError as error:
                 raise ValueError(f"-l {name}: {error}") from None
-        self.only = _hosts(request.hosts, config) if request.hosts else None
-        self.excluded = _hosts(request.exclude, config)
+        self.only = named_hosts(request.hosts, config) if request.hosts else None
+        self.excluded = named_hosts(request.exclude, config).union(request.avoid)
 
     def allows(self, host: str) -> bool:
         return host not in self.excluded and (self.only is None or host in self.only)
 
 
-def _hosts(patterns: tuple[str, ...], config: Config) -> set[str]:
+def named_hosts(patterns: tuple[str, ...], config: Config) -> set[str]:
     hosts: set[str] = set()
     for pattern in patterns:
         if not pattern.startswith("@"):

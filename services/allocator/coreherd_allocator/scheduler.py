@@ -1,78 +1,78 @@
-"""One pass over a pool: the oldest job of each shape in turn, until nothing more fits."""
+"""One pass over a pool: asks the policy what starts next, and claims it, until nothing does."""
 
-import heapq
 import time
+from collections import defaultdict
+
+from msgspec import structs
 
 from coreherd_allocator.grants import grant_size
-from coreherd_allocator.placement import place
-from coreherd_allocator.room import Demand
+from coreherd_allocator.policy import Recollection, Round, Verdict
 from coreherd_shared.hostnames import fold_hosts
-from coreherd_shared.jobs import Claim
 from coreherd_shared.logs import log
 from coreherd_shared.store import allocations, shapes
 from coreherd_shared.store.connection import Store
 from coreherd_shared.store.mirror import ClusterMirror
-from coreherd_shared.store.shapes import Head, Shape
 
 # Well within the lease, and short enough that reports do not pile up behind a pass.
 _LONGEST_PASS_SECONDS = shapes.LEASE_SECONDS / 8
 
 
 class Scheduler:
-    def __init__(self, store: Store, mirror: ClusterMirror, holder: str | None) -> None:
-        """Without a `holder` it takes no lease: order suffers, safety does not."""
+    def __init__(self, store: Store, mirror: ClusterMirror, name: str | None) -> None:
+        """Without a `name` it takes no lease: order suffers, safety does not."""
         self._store = store
         self._mirror = mirror
-        self._holder = holder
-        self._blocked: set[str] = set()
-        self._blocked_at = 0
+        self._name = name
+        self._recollections: dict[str, Recollection] = defaultdict(Recollection)
+        self._openings: object = None
 
     def run_pass(self, pool: str) -> None:
-        waiting = shapes.begin_pass(self._store, pool, self._holder)
-        if not waiting:
+        waiting = shapes.begin_pass(self._store, pool, self._name)
+        if not waiting.lines:
             return
-        queue = [(head.job, head, shape) for shape, head in waiting]
-        heapq.heapify(queue)
-        deadline = time.monotonic() + _LONGEST_PASS_SECONDS
         self._refresh()
-        while queue and time.monotonic() < deadline:
-            _, head, shape = heapq.heappop(queue)
-            if proposal := self._propose(shape):
-                if following := self._claim(shape, head, proposal):
-                    heapq.heappush(queue, (following.job, following, shape))
-                if queue and self._refresh():
-                    break  # older jobs, passed over above, have first call on what was freed
-        shapes.end_pass(self._store, pool, self._holder, again=bool(queue))
+        version = self._mirror.config_version
+        # A shape matched under another configuration comes back through the matcher.
+        if any(line.shape.config != version for line in waiting.lines):
+            shapes.end_pass(self._store, waiting, self._name, waiting.holder, again=False)
+            return
+        round = Round(waiting, self._mirror.cluster, self._recollections[pool])
+        deadline = time.monotonic() + _LONGEST_PASS_SECONDS
+        passed_over, lost = False, 0
+        while round.has_more:
+            verdict = round.next_verdict(self._mirror.cluster)
+            passed_over |= not verdict.claim
+            if verdict.claim:
+                lost += not self._claim(round, verdict)
+                if not round.has_more or time.monotonic() > deadline:
+                    break
+                # Jobs passed over above have first call on whatever was freed meanwhile.
+                if (self._refresh() and passed_over) or self._mirror.config_version != version:
+                    break
+        shapes.end_pass(self._store, waiting, self._name, round.holder, round.has_more, lost)
 
     def _refresh(self) -> bool:
         """True if a shape that did not fit now might."""
         self._mirror.refresh()
-        if self._mirror.openings == self._blocked_at:
+        if self._mirror.openings == self._openings:
             return False
-        any_blocked = bool(self._blocked)
-        self._blocked, self._blocked_at = set(), self._mirror.openings
-        return any_blocked
+        self._openings = self._mirror.openings
+        for recollection in self._recollections.values():
+            recollection.blocked.clear()
+        return True
 
-    def _propose(self, shape: Shape) -> Claim | None:
-        # A shape matched under another configuration comes back through the matcher.
-        if shape.id in self._blocked or shape.config != self._mirror.config_version:
-            return None
-        cluster = self._mirror.cluster
-        try:
-            demand = Demand(shape.request, cluster.config)
-        except ValueError:  # it names something since removed; `why` says what
-            proposal = None
-        else:
-            proposal = place(demand, shape.matches, cluster)
-        if proposal is None:
-            self._blocked.add(shape.id)
-        return proposal
-
-    def _claim(self, shape: Shape, head: Head, proposal: Claim) -> Head | None:
-        shares = proposal.placement.shares
-        grant = grant_size(head.waiting, head.allocations, head.pace, len(shares))
-        verdict, following = allocations.claim(self._store, shape, head.job, proposal, grant)
-        if verdict == "claimed":
-            hosts = fold_hosts(share.host for share in shares)
-            log.info("placed", job=head.job, host=hosts, queue=proposal.placement.match.queue)
-        return following
+    def _claim(self, round: Round, verdict: Verdict) -> bool:
+        assert verdict.claim
+        shape, head = structs.astuple(verdict.line)
+        placement, policy = verdict.claim.placement, self._mirror.cluster.config.policy
+        grant = grant_size(head.waiting, head.allocations, head.pace, len(placement.shares))
+        result, following = allocations.claim(
+            self._store, shape, head.job, verdict.claim, grant, policy.half_life
+        )
+        if result != "claimed":
+            round.lost(verdict, following)
+            return False
+        round.started(verdict, following)
+        hosts = fold_hosts(share.host for share in placement.shares)
+        log.info("placed", job=head.job, host=hosts, queue=placement.match.queue)
+        return True

@@ -4,23 +4,30 @@ import secrets
 
 from coreherd_allocator.mail import MAIL_REQUEST, mail_spec
 from coreherd_allocator.scheduler import Scheduler
+from coreherd_allocator.setbacks import second_try
+from coreherd_allocator.upkeep import Upkeep
 from coreherd_shared import daemon
+from coreherd_shared.assignments import Progress, Report
 from coreherd_shared.broker import StreamsBroker
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.jobs import Share
 from coreherd_shared.logs import log
-from coreherd_shared.store import allocations, jobs, keys
-from coreherd_shared.store.connection import Store, wait_for_store
+from coreherd_shared.store import allocations, keys, records, upkeep
+from coreherd_shared.store.connection import Store
 from coreherd_shared.store.mirror import ClusterMirror
 
 
 class Allocator:
-    def __init__(self, store: Store, leases: bool = True) -> None:
+    def __init__(
+        self, store: Store, accounting_file: str | None = None, leases: bool = True
+    ) -> None:
         self._store = store
         self._mirror = ClusterMirror(store)
-        self._scheduler = Scheduler(store, self._mirror, secrets.token_hex(8) if leases else None)
+        name = secrets.token_hex(8)
+        self._scheduler = Scheduler(store, self._mirror, name if leases else None)
+        self._upkeep = Upkeep(store, name, accounting_file)
         self.broker = StreamsBroker(store)
-        for actor in (self.schedule, self.collect, self.mail):
+        for actor in (self.schedule, self.collect, self.resolve, self.mail):
             self.broker.add_actor(keys.ALLOCATOR_QUEUE, actor)
 
     def schedule(self, pool: str) -> None:
@@ -36,12 +43,28 @@ class Allocator:
                 log.error("set a report aside", host=host, to=keys.SET_ASIDE, error=str(error))
                 allocations.set_report_aside(self._store, host, stored)
             else:
-                results.add(allocations.apply_report(self._store, host, stored, report))
+                setback = self._setback(host, report)
+                results.add(allocations.apply_report(self._store, host, stored, report, setback))
         if "released" in results and (pool := self._mirror.refresh().config.pool_of_host(host)):
             self.schedule(pool)
 
+    def _setback(self, host: str, report: Report) -> allocations.Setback | None:
+        if not isinstance(report, Progress):
+            return None
+        outcome = next((outcome for _, outcome in report.ended if outcome.blame), None)
+        job_id = outcome and allocations.job_of(self._store, report.assignment)
+        job = records.read_job(self._store, job_id) if job_id else None
+        if not (job and job.placement and outcome and outcome.blame):
+            return None
+        cluster = self._mirror.refresh()
+        request = second_try(job.request, job.placement.match, host, outcome.blame, cluster)
+        return allocations.Setback(outcome, job.shape, request) if request else None
+
+    def resolve(self, job_id: str) -> None:
+        upkeep.resolve_dependents(self._store, job_id)
+
     def mail(self, job_id: str) -> None:
-        job = jobs.read_job(self._store, int(job_id))
+        job = records.read_job(self._store, int(job_id))
         if job and job.placement and job.spec.mail:
             host = job.placement.shares[0].host
             mailer = self._mirror.refresh().config.host_settings(host).mailer
@@ -51,12 +74,12 @@ class Allocator:
             )
 
     def sweep(self) -> None:
-        for pool in allocations.sweep(self._store):
+        for pool in self._upkeep.sweep():
             self.broker.get_actor("schedule").send(pool)
 
 
 def serve(folder: ClusterFolder) -> None:
-    allocator = Allocator(wait_for_store(folder))
+    allocator = Allocator(daemon.wait_for_store(folder), folder.accounting)
     daemon.hold_stop_signals()
-    daemon.start_worker(allocator.broker)
-    daemon.repeat_until_stopped(allocator.sweep, daemon.SWEEP_SECONDS)
+    is_well = daemon.start_worker(allocator.broker)
+    daemon.repeat_until_stopped(allocator.sweep, daemon.SWEEP_SECONDS, is_well)

@@ -1,6 +1,6 @@
 """Which queues accept a request, and why the others do not."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 from msgspec import Struct
 
@@ -8,6 +8,7 @@ from coreherd_shared import tags
 from coreherd_shared.config.model import Config, Queue
 from coreherd_shared.jobs import Match, Request
 from coreherd_shared.rules import Rule
+from coreherd_shared.units import format_duration
 from coreherd_shared.wording import suggest
 
 _IMPLIED_BY = {
@@ -37,6 +38,7 @@ def match_queues(request: Request, config: Config, with_cards: Container[str] = 
         objections = [
             *_tag_objections(request, queue, has_cards),
             *_pe_objections(request, queue, config),
+            *_policy_objections(request, queue),
         ]
         if queue.explicit and not request.queue:
             objections.append(f"takes only jobs that name it; add --queue {queue.name}")
@@ -64,6 +66,18 @@ def _tag_objections(request: Request, queue: Queue, has_cards: bool) -> list[str
         fix = _IMPLIED_BY.get(tag.casefold(), f"add --tag {tag}")
         objections.append(f"requires the tag {tag}; {fix}")
     return objections
+
+
+def _policy_objections(request: Request, queue: Queue) -> Iterator[str]:
+    restricted = queue.users is not None or queue.groups is not None
+    let_in = request.user in (queue.users or ()) or not {*request.groups}.isdisjoint(
+        queue.groups or ()
+    )
+    # An offline plan is nobody's.
+    if restricted and request.user and not let_in:
+        yield f"is only for certain users and groups, and {request.user} is not among them"
+    if queue.max_time and (request.time or 0) > queue.max_time:
+        yield f"takes jobs of up to {format_duration(queue.max_time)}; lower --time"
 
 
 def _rule(request: Request, queue: Queue, config: Config) -> Rule:

@@ -5,7 +5,7 @@ from coreherd_shared import daemon
 from coreherd_shared.broker import StreamsBroker
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.store import keys, shapes
-from coreherd_shared.store.connection import Store, wait_for_store
+from coreherd_shared.store.connection import Store
 from coreherd_shared.store.mirror import ConfigMirror
 
 
@@ -31,7 +31,7 @@ class Matcher:
 
 
 def serve(folder: ClusterFolder) -> None:
-    matcher = Matcher(wait_for_store(folder))
+    matcher = Matcher(daemon.wait_for_store(folder))
     daemon.hold_stop_signals()
-    daemon.start_worker(matcher.broker)
-    daemon.repeat_until_stopped(matcher.sweep, daemon.SWEEP_SECONDS)
+    is_well = daemon.start_worker(matcher.broker)
+    daemon.repeat_until_stopped(matcher.sweep, daemon.SWEEP_SECONDS, is_well)

@@ -1,62 +1,99 @@
-"""What a client may ask about hosts, queues and the configuration."""
+"""What a client may ask about hosts and queues, and an administrator may do to them."""
 
+from coreherd_allocator.room import named_hosts
 from coreherd_gateway import cluster_views, planning
-from coreherd_gateway.live_cluster import LiveCluster
 from coreherd_gateway.options import parse_options, request_from
-from coreherd_gateway.submission import Caller
-from coreherd_shared.config.load import check_config
-from coreherd_shared.config.model import ConfigSource
-from coreherd_shared.errors import ConfigError, InvalidRequestError
+from coreherd_gateway.outlook import Outlook
+from coreherd_gateway.visit import Visit
+from coreherd_shared.cluster import Cluster, Window
+from coreherd_shared.errors import InvalidRequestError
+from coreherd_shared.hostnames import fold_hosts
 from coreherd_shared.logs import log
-from coreherd_shared.store import mirror
-from coreherd_shared.store.connection import Store
-from coreherd_shared.views import ConfigReport, HostInfo, Plan, QueueInfo, SettingInfo
+from coreherd_shared.store import administration, mirror, shapes, upkeep
+from coreherd_shared.views import HostInfo, Plan, QueueInfo
 from coreherd_shared.wording import suggest
 
+_LONGEST_REASON = 500
+_FURTHEST_SECONDS = 3650 * 86400
 
-class ClusterCalls:
-    def __init__(self, store: Store, live: LiveCluster, caller: Caller) -> None:
-        self._store = store
-        self._live = live
-        self._caller = caller
 
-    def plan(self, options: dict[str, object]) -> Plan:
-        request = request_from(parse_options(options), self._caller.user)
-        with self._live.current() as cluster:
-            planning.check_names(request, cluster)
-            return planning.plan(request, cluster)
+def plan(visit: Visit, options: dict[str, object]) -> Plan:
+    request = request_from(parse_options(options), visit.caller.user, visit.caller.groups)
+    cluster = visit.live.current()
+    planning.check_names(request, cluster)
+    outlook = Outlook(
+        lambda: cluster, lambda pool: shapes.begin_pass(visit.store, pool, None), True
+    )
+    return outlook.plan(request)
 
-    def hosts(self) -> list[HostInfo]:
-        with self._live.current() as cluster:
-            hosts = cluster.hosts.values()
-            readings = mirror.read_readings(
-                self._store, [host.name for host in hosts if host.cards]
-            )
-            return [
-                cluster_views.host_info(host, cluster, readings.get(host.name, {}))
-                for host in hosts
-            ]
 
-    def queues(self) -> list[QueueInfo]:
-        with self._live.current() as cluster:
-            return [
-                cluster_views.queue_info(each, cluster) for each in cluster.config.queues.values()
-            ]
+def hosts(visit: Visit) -> list[HostInfo]:
+    cluster = visit.live.current()
+    found = cluster.hosts.values()
+    readings = mirror.read_readings(visit.store, [host.name for host in found if host.cards])
+    return [cluster_views.host_info(host, cluster, readings.get(host.name, {})) for host in found]
 
-    def settings(self, host: str) -> dict[str, SettingInfo]:
-        with self._live.current() as cluster:
-            return cluster_views.setting_infos(cluster.config, host)
 
-    def apply_config(self, source: ConfigSource) -> ConfigReport:
-        report = check_config(source)
-        if report.errors:
-            raise ConfigError("\n".join(report.errors))
-        log.info("configuration applied", version=mirror.apply_config(self._store, source))
-        return report
+def queues(visit: Visit) -> list[QueueInfo]:
+    cluster = visit.live.current()
+    return [cluster_views.queue_info(each, cluster) for each in cluster.config.queues.values()]
 
-    def set_drained(self, host: str, reason: str | None) -> None:
-        with self._live.current() as cluster:
-            if host.lower() not in cluster.hosts:
-                raise InvalidRequestError(f"unknown host {host!r}; {suggest(host, cluster.hosts)}")
-        mirror.set_drained(self._store, host.lower(), reason)
-        log.info("resumed" if reason is None else "drained", host=host.lower())
+
+def drain(visit: Visit, hosts: str, reason: str, at: float | None, until: float | None) -> None:
+    visit.require_administrator("drain a host")
+    cluster = visit.live.current()
+    names, reason = _known_hosts(hosts, cluster), reason[:_LONGEST_REASON]
+    if at is None and until is None:
+        administration.drain(visit.store, names, reason)
+    else:
+        administration.plan_window(visit.store, names, _window(at, until, reason, cluster.now))
+    log.info("drained", host=fold_hosts(names), user=visit.caller.author, at=at, until=until)
+
+
+def resume(visit: Visit, hosts: str) -> None:
+    visit.require_administrator("resume a host")
+    names = _known_hosts(hosts, visit.live.current())
+    administration.resume(visit.store, names)
+    log.info("resumed", host=fold_hosts(names), user=visit.caller.author)
+
+
+def abandon(visit: Visit, hosts: str) -> None:
+    visit.require_administrator("abandon a host")
+    cluster = visit.live.current()
+    names = _known_hosts(hosts, cluster)
+    if alive := [name for name in names if cluster.hosts[name].ledger.up]:
+        raise InvalidRequestError(f"{fold_hosts(alive)} is in contact; cancel its jobs instead")
+    for name in names:
+        upkeep.abandon(visit.store, name, lost_after=0)
+    log.info("abandoned", host=fold_hosts(names), user=visit.caller.author)
+
+
+def set_closed(visit: Visit, queue: str, reason: str | None) -> None:
+    visit.require_administrator("close or open a queue")
+    cluster = visit.live.current()
+    if queue not in cluster.config.queues and queue not in cluster.closed:
+        raise InvalidRequestError(
+            f"unknown queue {queue!r}; {suggest(queue, cluster.config.queues)}"
+        )
+    administration.set_closed(visit.store, queue, reason and reason[:_LONGEST_REASON])
+    log.info("opened" if reason is None else "closed", queue=queue, user=visit.caller.author)
+
+
+def _known_hosts(listed: str, cluster: Cluster) -> set[str]:
+    try:
+        names = named_hosts(parse_options({"hosts": listed})["hosts"], cluster.config)
+    except ValueError as error:
+        raise InvalidRequestError(str(error)) from None
+    if unknown := names - cluster.hosts.keys():
+        name = min(unknown)
+        raise InvalidRequestError(f"unknown host {name!r}; {suggest(name, cluster.hosts)}")
+    return names
+
+
+def _window(at: float | None, until: float | None, reason: str, now: float) -> Window:
+    if not all(0 < each < now + _FURTHEST_SECONDS for each in (at, until) if each is not None):
+        raise InvalidRequestError("--at and --until must lie within ten years")
+    start = now if at is None else max(at, now)
+    if until is not None and until <= start:
+        raise InvalidRequestError("--until must come after --at, and after now")
+    return Window(start, until, reason)

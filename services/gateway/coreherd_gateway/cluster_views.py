@@ -10,6 +10,7 @@ from coreherd_shared.gpus import Card, Reading, users_of_cards
 from coreherd_shared.hostnames import fold_hosts
 from coreherd_shared.idsets import format_idset
 from coreherd_shared.jobs import Placement
+from coreherd_shared.units import format_moment
 from coreherd_shared.views import CoreInfo, GpuInfo, HostInfo, QueueInfo, SettingInfo, TaskInfo
 from coreherd_shared.wording import suggest
 
@@ -35,6 +36,11 @@ def host_info(host: Host, cluster: Cluster, readings: Mapping[str, Reading] = {}
 
     state: str = host.state
     reason = host.ledger.drained or None
+    if window := host.ledger.window:
+        until = f" until {format_moment(window.end)}" if window.end else ""
+        planned = f"maintenance from {format_moment(window.start)}{until}"
+        reason = "; ".join(filter(None, [reason, planned, window.reason]))
+        state = "drained" if window.start <= cluster.now else state
     queues = [name for name, queue in cluster.config.queues.items() if queue.covers(host.name)]
     if host.state == "unconfigured":
         state = "draining" if host.ledger.held_cpus else state
@@ -55,6 +61,9 @@ def host_info(host: Host, cluster: Cluster, readings: Mapping[str, Reading] = {}
         memory_used=host.used(MEMORY),
         confinement=host.ledger.hardware.confinement if host.ledger.hardware else None,
         gpus=[_gpu_info(host, card, readings.get(card.uuid, Reading())) for card in host.cards],
+        maintenance_start=window.start if window else None,
+        maintenance_end=window.end if window else None,
+        version=host.ledger.version or None,
     )
 
 
@@ -104,6 +113,10 @@ def queue_info(queue: Queue, cluster: Cluster) -> QueueInfo:
         gpus_free=sum(
             _card_state(host, card) == "free" for host in in_service for card in host.cards
         ),
+        closed=queue.name in cluster.closed,
+        reason=cluster.closed.get(queue.name) or None,
+        default_time=queue.default_time,
+        max_time=queue.max_time,
     )
 
 

@@ -31,7 +31,7 @@ class _Dial(NamedTuple):
     turn: Callable[[int], _Fix]
 
 
-def tried_fixes(request: Request, match: Match, cluster: Cluster, idle: bool) -> list[str]:
+def tried_fixes(request: Request, match: Match, cluster: Cluster) -> list[str]:
     """Smaller requests for the same queue. Each has been tried, so it does fit."""
 
     def fits(fix: _Fix) -> bool:
@@ -57,7 +57,7 @@ def tried_fixes(request: Request, match: Match, cluster: Cluster, idle: bool) ->
         fix = _Fix(f"-n {tasks}", _with_tasks(like, tasks))
         return fix if tasks and fits(fix) else None
 
-    dials = [*_task_size_dials(request), *_host_dials(request, match.rule)] if idle else []
+    dials = [*_task_size_dials(request), *_host_dials(request, match.rule)]
     fixes = [fix.flags for fix in (fewer_tasks(request), *map(best, dials)) if fix]
     if request.exclusive and fits(_Fix("", structs.replace(request, exclusive=False))):
         fixes.append("leaving out --exclusive")
@@ -66,7 +66,7 @@ def tried_fixes(request: Request, match: Match, cluster: Cluster, idle: bool) ->
             fixes.append(found.flags)
     fixes += [fix.flags for fix in map(best, _gpu_dials(request)) if fix]
     fewest = layout_of(structs.replace(request, min_tasks=1), match.rule).least
-    if idle and not fixes and fewest < request.min_tasks:  # too many tasks, and too large ones
+    if not fixes and fewest < request.min_tasks:  # too many tasks, and too large ones
         for dial in _task_size_dials(_with_tasks(request, fewest)):
             if (smaller := best(dial)) and (fewer := fewer_tasks(smaller.request)):
                 fixes.append(f"{fewer.flags} {smaller.flags}")

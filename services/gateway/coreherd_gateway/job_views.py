@@ -1,28 +1,33 @@
 """Jobs and members of arrays as users see them."""
 
 import os
-from collections.abc import Callable
 
 from coreherd_gateway.cluster_views import task_infos
+from coreherd_gateway.outlook import Outlook
+from coreherd_gateway.present import Present, present_reasons, silent_hosts
 from coreherd_shared.hostnames import fold_hosts
-from coreherd_shared.jobs import Outcome, Request, fill_path
-from coreherd_shared.store.jobs import JobRecord
+from coreherd_shared.jobs import Outcome, fill_path
+from coreherd_shared.store.records import JobRecord
 from coreherd_shared.views import Event, JobInfo
 
-WhyWaiting = Callable[[Request], list[str]]
 
+def job_info(
+    job: JobRecord, index: int | None, outlook: Outlook | None, brief: bool, private: bool
+) -> JobInfo:
+    """With `index`, of that member; `job` was then read for it.
 
-def job_info(job: JobRecord, index: int | None, why_waiting: WhyWaiting, brief: bool) -> JobInfo:
-    """With `index`, of that member; `job` was then read for it. `brief` leaves out the bulk."""
+    `brief` leaves out the bulk, and `private` whatever could name a file or quote a command.
+    """
     spec = job.spec
     state, outcome, started, ended = job.state, job.outcome, job.started, job.ended
     if index is not None:
         state, outcome, started, ended = _member_status(job, index)
     elif state == "completed":
         outcome = Outcome("completed", 0)
-    reasons = [_with_member(job, index, outcome.reason)] if outcome and outcome.reason else []
-    if ended is None and (state == "pending" or index is None):
-        reasons = _present_reasons(job, index, why_waiting) + reasons
+    said = outcome.reason if outcome and not private else ""
+    unfinished = ended is None and (state == "pending" or index is None)
+    present = present_reasons(job, index, outlook) if unfinished else Present([])
+    silent = [] if ended else silent_hosts(job, index)
     whole_array = spec.array is not None and index is None
     placed = job.placement if ended or job.allocations else None
     return JobInfo(
@@ -32,19 +37,33 @@ def job_info(job: JobRecord, index: int | None, why_waiting: WhyWaiting, brief: 
         user=spec.user,
         state=state,
         exit_code=outcome.exit_code if outcome and ended else None,
-        reasons=reasons,
-        command=list(spec.command),
-        directory=spec.directory,
+        reasons=[
+            *([f"out of contact with {fold_hosts(silent)}"] if silent else []),
+            *present.reasons,
+            *([_with_member(job, index, said)] if said else []),
+        ],
+        command=[] if private else list(spec.command),
+        directory="" if private else spec.directory,
         queue=job.placement.match.queue if job.placement else None,
         tasks=task_infos(placed) if placed and not whole_array and not brief else [],
-        output_files=[] if whole_array or brief else _output_files(job, index),
+        output_files=[] if whole_array or brief or private else _output_files(job, index),
         submitted=job.submitted,
         started=started,
         ended=ended,
         array=str(spec.array) if spec.array else None,
         members=_member_counts(job) if whole_array else {},
-        events=[] if brief else [Event(time=time, what=what) for time, what in job.events],
+        events=[] if brief or private else [Event(time=at, what=what) for at, what in job.events],
+        lasting_reasons=list(present.lasting),
+        expected_start=present.expected_start,
+        held=job.held is not None,
+        priority=job.request.priority,
+        time_limit=placed.shares[0].time if placed else job.request.time,
+        out_of_contact=silent,
     )
+
+
+def has_ended(job: JobRecord, index: int | None) -> bool:
+    return (job.ended if index is None else _member_status(job, index)[3]) is not None
 
 
 def _member_status(
@@ -67,34 +86,6 @@ def _with_member(job: JobRecord, index: int | None, reason: str) -> str:
     if job.spec.array and index is None and job.deciding_position is not None:
         return f"member {job.id}.{job.spec.array.index_at(job.deciding_position)}: {reason}"
     return reason
-
-
-def _present_reasons(job: JobRecord, index: int | None, why_waiting: WhyWaiting) -> list[str]:
-    if job.cancel:
-        return ["it was cancelled, and its processes are being ended"]
-    holding = [each for each in job.allocations if each.holds_member or not job.spec.array]
-    if holding:
-        hosts = fold_hosts(holding[0].hosts)
-        return [f"it is starting on {hosts}"] if job.state == "pending" or index is not None else []
-    if job.spec.array and index is None and all(each.running is None for each in job.allocations):
-        return _idle_array_reasons(job, why_waiting)
-    if not job.waiting:
-        return []
-    if job.spec.array and 0 < job.spec.array.throttle <= len(job.allocations):
-        return [f"the array's throttle lets {job.spec.array.throttle} run at once"]
-    return why_waiting(job.request)
-
-
-def _idle_array_reasons(job: JobRecord, why_waiting: WhyWaiting) -> list[str]:
-    """An array stays `running` between its members, however long the next has to wait."""
-    if job.allocations:
-        hosts = fold_hosts({host for each in job.allocations for host in each.hosts})
-        reasons = [f"it is waiting to hear from {hosts}"]
-    else:
-        reasons = why_waiting(job.request)
-    if job.state == "running" and reasons:
-        return [f"no member is running; {reasons[0]}", *reasons[1:]]
-    return reasons
 
 
 def _member_counts(job: JobRecord) -> dict[str, int]:

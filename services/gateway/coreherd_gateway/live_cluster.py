@@ -1,8 +1,6 @@
 """The gateway's one mirror of the cluster, shared by all its connections."""
 
-import contextlib
 import threading
-from collections.abc import Iterator
 
 from coreherd_shared.cluster import Cluster
 from coreherd_shared.store.connection import Store
@@ -14,7 +12,6 @@ class LiveCluster:
         self._mirror = ClusterMirror(store)
         self._lock = threading.Lock()
 
-    @contextlib.contextmanager
-    def current(self) -> Iterator[Cluster]:
+    def current(self) -> Cluster:
         with self._lock:
-            yield self._mirror.refresh()
+            return self._mirror.refresh()

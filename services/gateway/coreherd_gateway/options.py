@@ -2,11 +2,11 @@
 
 import itertools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from functools import partial
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
-from coreherd_gateway import gpu_options
+from coreherd_gateway import gpu_options, policy_options
 from coreherd_gateway.affinity_string import parse_affinity
 from coreherd_gateway.placement_options import expand, parse_cpu_map
 from coreherd_shared import units
@@ -21,8 +21,12 @@ from coreherd_shared.tags import parse_tags
 from coreherd_shared.topology import SMT_MODES
 from coreherd_shared.wording import suggest
 
+Entries = TypeVar("Entries", bound=Sized)
 _count = partial(units.parse_count, least=1, most=MOST_TASKS)
 _LONGEST_TEXT = 4096
+_MOST_REPEATS = 256
+_MOST_PRIORITY = 10**9
+_MOST_RETRIES = 100
 
 
 def _text(value: object) -> str:
@@ -34,7 +38,13 @@ def _text(value: object) -> str:
 
 
 def _texts(value: object) -> list[str]:
-    return [_text(each) for each in (value if isinstance(value, list) else [value])]
+    return [_text(each) for each in _few(value if isinstance(value, list) else [value])]
+
+
+def _few(entries: Entries) -> Entries:
+    if len(entries) > _MOST_REPEATS:
+        raise ValueError(f"takes at most {_MOST_REPEATS} entries")
+    return entries
 
 
 def _task_range(value: object) -> tuple[int, int]:
@@ -67,10 +77,10 @@ def _hosts(value: object) -> tuple[str, ...]:
 
 def _complexes(value: object) -> tuple[tuple[str, str], ...]:
     if isinstance(value, dict):
-        pairs = [(_text(name).lower(), str(asked)) for name, asked in value.items()]
+        pairs = [(_text(name).lower(), _text(str(asked))) for name, asked in value.items()]
     else:
         pairs = [pair for entry in _texts(value) for pair in split_pairs(entry)]
-    return tuple(sorted(dict(pairs).items()))
+    return tuple(sorted(dict(_few(pairs)).items()))
 
 
 def _time(value: object) -> int:
@@ -131,13 +141,25 @@ PARSERS: dict[str, Callable[[Any], object]] = {
     "tasks_per_node": _count,
     "hosts": _hosts,
     "exclude": _hosts,
-    "tags": lambda value: parse_tags(_texts(value)),
+    "tags": lambda value: _few(parse_tags(_texts(value))),
     "queue": _text,
     "memory": _memory,
     "memory_per_node": _memory,
     "complexes": _complexes,
     "time": _time,
+    "priority": partial(units.parse_count, least=-_MOST_PRIORITY, most=_MOST_PRIORITY),
+}
+# Those above make the request, and may be changed while a job waits.
+REQUEST_OPTIONS = frozenset(PARSERS)
+PARSERS |= {
     "array": parse_array,
+    **{
+        name: partial(policy_options.parse_dependencies, condition)
+        for name, condition in policy_options.CONDITIONS.items()
+    },
+    "hold": units.parse_flag,
+    "retries": partial(units.parse_count, most=_MOST_RETRIES),
+    "signal": policy_options.parse_warning,
     "output": _text,
     "error": _text,
     "chdir": _text,
@@ -162,8 +184,16 @@ def _flag(name: str) -> str:
     return _FLAGS.get(name, "--" + name.replace("_", "-"))
 
 
+def overlay(under: Mapping[str, object], over: Mapping[str, object]) -> dict[str, object]:
+    """An option replaces its own earlier value, and its rivals."""
+    rivals = {a if b in over else b for a, b in _RIVALS if a in over or b in over}
+    return {**{name: value for name, value in under.items() if name not in rivals}, **over}
+
+
 def parse_options(given: Mapping[str, object]) -> dict[str, Any]:
     """Reports every wrong option at once."""
+    if len(given) > len(PARSERS):
+        raise InvalidRequestError(f"there are only {len(PARSERS)} options")
     options: dict[str, Any] = {}
     mistakes = []
     for name, value in given.items():
@@ -185,7 +215,9 @@ def parse_options(given: Mapping[str, object]) -> dict[str, Any]:
     return options
 
 
-def request_from(options: Mapping[str, Any], user: str = "") -> Request:
+def request_from(
+    options: Mapping[str, Any], user: str = "", groups: tuple[str, ...] = ()
+) -> Request:
     try:
         options = gpu_options.gather(expand(options))
     except ValueError as error:
@@ -195,4 +227,6 @@ def request_from(options: Mapping[str, Any], user: str = "") -> Request:
     if most > MOST_TASKS:
         raise InvalidRequestError(f"{most:,} tasks are too many; the most is {MOST_TASKS:,}")
     same_name = {name: options[name] for name in Request.__struct_fields__ if name in options}
-    return Request(least, most, rule=options.get("allocation_rule"), user=user, **same_name)
+    return Request(
+        least, most, rule=options.get("allocation_rule"), user=user, groups=groups, **same_name
+    )

@@ -1,20 +1,23 @@
-"""Where a request would go, or why not: the matcher's and the allocator's own answers."""
+"""Whether a request could ever run, and where: the matcher's and the allocator's own answers."""
 
 from msgspec import structs
 
 from coreherd_allocator.explain import explain
-from coreherd_allocator.placement import fit, place
+from coreherd_allocator.placement import fit
 from coreherd_allocator.room import Demand
 from coreherd_allocator.spread import contradiction
 from coreherd_broker_matcher.matching import Verdicts, match_queues
 from coreherd_gateway.cluster_views import host_info, task_infos
 from coreherd_gateway.fixes import tried_fixes
 from coreherd_shared.cluster import Cluster
-from coreherd_shared.errors import InvalidRequestError
+from coreherd_shared.config.model import Queue
+from coreherd_shared.errors import InvalidRequestError, JobRefusedError
 from coreherd_shared.hostnames import expand_hosts
-from coreherd_shared.jobs import Request, Share
+from coreherd_shared.jobs import Match, Placement, Request, Share
 from coreherd_shared.views import HostInfo, Plan
 from coreherd_shared.wording import suggest
+
+_MOST_REMEMBERED = 256
 
 
 def check_names(request: Request, cluster: Cluster) -> None:
@@ -42,40 +45,79 @@ def check_names(request: Request, cluster: Cluster) -> None:
         raise InvalidRequestError("\n".join(mistakes))
 
 
-def refusals(request: Request, cluster: Cluster) -> list[str]:
-    """Why the request could not run even on the idle cluster; empty if it could."""
+def admit(request: Request, cluster: Cluster) -> list[Queue]:
+    """The queues in which it could run. Raises if there is none."""
+    check_names(request, cluster)
+    if not (matches := feasible_matches(request, cluster)):
+        raise JobRefusedError(
+            "\n".join(["the job could never run here:", *refusals(request, cluster)])
+        )
+    return [cluster.config.queues[match.queue] for match in matches]
+
+
+def feasible_matches(request: Request, cluster: Cluster) -> list[Match]:
+    """Those in which it could run, were the cluster idle."""
+    known: dict[Request, list[Match]] = cluster.memo.setdefault("feasible", {})
+    if (matches := known.get(request)) is not None:
+        return matches
+    try:
+        demand = Demand(request, cluster.config)
+    except ValueError:
+        return []
+    matches = [
+        match
+        for match in accepting(request, cluster).matches
+        # Until a host joins, nothing is known of what would fit.
+        if (
+            fit(demand, match, cluster.idle)
+            if cluster.hosts
+            else not contradiction(request, match.rule)
+        )
+    ]
+    if len(known) >= _MOST_REMEMBERED:
+        known.clear()
+    if matches:
+        known[request] = matches
+    return matches
+
+
+def accepting(request: Request, cluster: Cluster) -> Verdicts:
+    return match_queues(request, cluster.config, cluster.queues_that_may_have_cards)
+
+
+def refusals(request: Request, cluster: Cluster, fixes: bool = True) -> list[str]:
+    """Why it could not run in each queue where it could not, even on the idle cluster."""
     try:
         demand = Demand(request, cluster.config)
     except ValueError as error:
         return [str(error)]
-    verdicts = match_queues(request, cluster.config, cluster.queues_that_may_have_cards)
+    verdicts, feasible, reasons = (
+        accepting(request, cluster),
+        feasible_matches(request, cluster),
+        [],
+    )
     for match in verdicts.matches:
-        # Until a host joins, nothing is known of what would fit.
-        too_early_to_say = not cluster.hosts and not contradiction(request, match.rule)
-        if too_early_to_say or fit(demand, match, cluster.idle):
-            return []
-    return _reasons(demand, verdicts, cluster.idle, idle=True)
+        if match not in feasible:
+            summary, *details = explain(demand, match, cluster.idle, idle=True)
+            if fixes and not contradiction(request, match.rule):
+                summary += would_fit(tried_fixes(request, match, cluster.idle))
+            reasons += [summary, *details]
+    return reasons + verdicts.refusals
 
 
-def plan(request: Request, cluster: Cluster) -> Plan:
-    verdicts = match_queues(request, cluster.config, cluster.queues_that_may_have_cards)
-    queues = [match.queue for match in verdicts.matches]
-    answer = Plan(fits=False, would_wait=False, queues=queues, reasons=refusals(request, cluster))
-    if answer.reasons:
-        return answer
-    demand = Demand(request, cluster.config)
-    if claim := place(demand, verdicts.matches, cluster):
-        placement = claim.placement
-        return structs.replace(
-            answer,
-            fits=True,
-            queue=placement.match.queue,
-            allocation_rule=str(placement.match.rule),
-            tasks=task_infos(placement),
-            hosts=[_host_with(share, cluster) for share in placement.shares],
-        )
-    reasons = _reasons(demand, verdicts, cluster, idle=False)
-    return structs.replace(answer, would_wait=True, reasons=reasons)
+def would_fit(fixes: list[str]) -> str:
+    return "".join(f"; {fix} would fit" for fix in fixes)
+
+
+def drawn(answer: Plan, placement: Placement, cluster: Cluster) -> Plan:
+    return structs.replace(
+        answer,
+        fits=True,
+        queue=placement.match.queue,
+        allocation_rule=str(placement.match.rule),
+        tasks=task_infos(placement),
+        hosts=[_host_with(share, cluster) for share in placement.shares],
+    )
 
 
 def _host_with(share: Share, cluster: Cluster) -> HostInfo:
@@ -87,23 +129,3 @@ def _host_with(share: Share, cluster: Cluster) -> HostInfo:
         for core in host.cores
     ]
     return structs.replace(host, cores=cores)
-
-
-def waiting_reasons(request: Request, cluster: Cluster) -> list[str]:
-    answer = plan(request, cluster)
-    if answer.fits:
-        return [f"queue {answer.queue} has room for it; it is next for an allocator"]
-    if answer.would_wait:
-        return answer.reasons
-    return ["it cannot run on the cluster as now configured", *answer.reasons]
-
-
-def _reasons(demand: Demand, verdicts: Verdicts, cluster: Cluster, idle: bool) -> list[str]:
-    reasons = []
-    for match in verdicts.matches:
-        summary, *details = explain(demand, match, cluster, idle)
-        if not contradiction(demand.request, match.rule):
-            fixes = tried_fixes(demand.request, match, cluster, idle)
-            summary += "".join(f"; {fix} would fit" for fix in fixes)
-        reasons += [summary, *details]
-    return reasons + verdicts.refusals

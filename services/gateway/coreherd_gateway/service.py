@@ -1,131 +1,111 @@
-"""The gateway's daemon: a thread for each client on a Unix socket.
-
-A request is [protocol version, call, arguments]; the reply is {"result": ...} or
-{"error": the exception's name, "message": ...}.
-"""
+"""The gateway's daemon: a thread for each client on a Unix socket."""
 
 import contextlib
-import inspect
 import os
-import pwd
 import socket
-import struct
 import threading
 import time
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+from functools import partial
 
-import msgpack
-import msgspec
-import redis
-
+from coreherd_gateway import dispatch, framing
+from coreherd_gateway.callers import caller_of, credentials_of
 from coreherd_gateway.closing import Closing
-from coreherd_gateway.cluster_calls import ClusterCalls
 from coreherd_gateway.endings import Endings
-from coreherd_gateway.job_calls import JobCalls
 from coreherd_gateway.live_cluster import LiveCluster
 from coreherd_gateway.streams import Streams
-from coreherd_gateway.submission import Caller
+from coreherd_gateway.turnstile import MOST_CONNECTIONS, Allowance, Turnstile
+from coreherd_gateway.visit import Later, Visit
 from coreherd_shared import daemon, wire
-from coreherd_shared.codec import from_plain, to_plain
-from coreherd_shared.errors import ClusterUnavailableError, CoreherdError, InvalidRequestError
+from coreherd_shared.errors import InvalidRequestError
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.keeper_calls import stream_host
 from coreherd_shared.logs import log
-from coreherd_shared.store.connection import RETRY_SECONDS, UNREACHABLE, Store, wait_for_store
+from coreherd_shared.store.connection import RETRY_SECONDS, Store
 
-_CREDENTIALS = struct.Struct("iII")
+_STACK_BYTES = 2**20
+_WATCHDOG_SECONDS = 5
+_TOO_MANY = InvalidRequestError(
+    f"you have too many connections to the gateway (the most is {MOST_CONNECTIONS}); end some"
+)
 
 
 class Gateway:
-    def __init__(self, store: Store, stream_host: str) -> None:
-        self._store = store
-        self._live = LiveCluster(store)
-        self._endings = Endings(store)
-        self._streams = Streams(stream_host)
+    def __init__(self, store: Store, stream_host: str, shared: bool) -> None:
         self.closing = Closing()
+        self._turnstile = Turnstile()
+        live, endings, streams = LiveCluster(store), Endings(store), Streams(stream_host)
+        self._visit = partial(Visit, store, live, endings, streams, self.closing, shared)
 
     def accept_forever(self, listener: socket.socket) -> None:
         while True:
             try:
-                connection, _ = listener.accept()
-            except OSError as error:
+                self._let_in(listener.accept()[0])
+            except (OSError, RuntimeError) as error:
                 log.warning("cannot accept a client", error=str(error))
                 time.sleep(RETRY_SECONDS)
-            else:
-                threading.Thread(target=self._converse, args=[connection], daemon=True).start()
 
-    def _converse(self, connection: socket.socket) -> None:
-        caller = _caller(connection)
-        client = wire.Channel(connection, wire.LARGEST_REQUEST + wire.CHUNK)
-        handlers = [
-            JobCalls(
-                self._store, self._live, self._endings, self._streams, self.closing, caller, client
-            ),
-            ClusterCalls(self._store, self._live, caller),
-        ]
-        gone_or_garbled = contextlib.suppress(OSError, ValueError, msgpack.UnpackException)
-        with contextlib.closing(client), gone_or_garbled:
+    def _let_in(self, connection: socket.socket) -> None:
+        with contextlib.ExitStack() as undo:
+            undo.enter_context(connection)
+            uid = credentials_of(connection)[1]
+            if not (allowance := self._turnstile.enter(uid)):
+                with contextlib.suppress(OSError):
+                    connection.send(dispatch.failure(_TOO_MANY), socket.MSG_DONTWAIT)
+                return
+            undo.callback(self._turnstile.leave, uid)
+            threading.Thread(
+                target=self._converse, args=[connection, uid, allowance], daemon=True
+            ).start()
+            undo.pop_all()
+
+    def _converse(self, connection: socket.socket, uid: int, allowance: Allowance) -> None:
+        try:
+            visit = self._visit(caller_of(connection), allowance, wire.Channel(connection))
             while True:
-                request = client.receive()
-                with self.closing.put_off():
-                    client.send(_answer(request, caller, handlers))
+                self._answer(visit, framing.read_length(connection))
+        except InvalidRequestError as error:
+            with contextlib.suppress(OSError):
+                connection.send(dispatch.failure(error), socket.MSG_DONTWAIT)
+        except OSError:
+            pass
+        finally:
+            connection.close()
+            self._turnstile.leave(uid)
+
+    def _answer(self, visit: Visit, length: int) -> None:
+        connection, allowance = visit.client.socket, visit.allowance
+        with contextlib.ExitStack() as answering:
+            with allowance.bulky if length > wire.CHUNK else contextlib.nullcontext():
+                request = framing.read_request(connection, length)
+                answering.enter_context(self.closing.put_off())
+                with allowance.working:
+                    reply = dispatch.reply_to(partial(dispatch.call, visit, request))
+                    del request
+                    # So that replies which nobody reads cannot pile up.
+                    if isinstance(reply, bytes) and len(reply) > wire.CHUNK:
+                        connection.sendall(reply)
+                        return
+            while isinstance(reply, Later):
+                connection.settimeout(None)  # the client of a `run` may be suspended
+                reply = dispatch.reply_to(reply.finish)
+            connection.sendall(reply)
 
 
-def _caller(connection: socket.socket) -> Caller:
-    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-    _pid, uid, _gid = _CREDENTIALS.unpack(credentials)
-    try:
-        return Caller(uid, pwd.getpwuid(uid).pw_name)
-    except KeyError:
-        return Caller(uid, str(uid))
-
-
-def _answer(request: object, caller: Caller, handlers: list[object]) -> dict[str, object]:
-    try:
-        if caller.uid != os.geteuid():
-            raise InvalidRequestError(f"this cluster serves only its owner, uid {os.geteuid()}")
-        return {"result": to_plain(_dispatch(request, handlers))}
-    except CoreherdError as error:
-        failure = error
-    except msgspec.ValidationError as error:
-        failure = InvalidRequestError(f"malformed request: {error}")
-    except UNREACHABLE as error:
-        failure = ClusterUnavailableError(f"the gateway cannot reach Redis: {error}")
-    except redis.RedisError as error:
-        failure = CoreherdError(f"Redis refused the request: {error}")
-    except ConnectionError:
-        raise
-    except Exception:
-        log.exception("a request failed")
-        failure = CoreherdError("the gateway failed on this request; its log says how")
-    return {"error": type(failure).__name__, "message": str(failure)}
-
-
-def _dispatch(request: object, handlers: list[object]) -> object:
-    """The public methods of the handlers are the calls, and their annotations the schema."""
-    version, name, arguments = from_plain(request, tuple[int, str, dict[str, object]])
-    handler = next((each for each in handlers if name in vars(type(each))), None)
-    if version > wire.PROTOCOL_VERSION or handler is None or name.startswith("_"):
-        raise InvalidRequestError("this client is newer than the cluster; restart or upgrade it")
-    kinds = _parameters(getattr(type(handler), name))
-    typed = {key: from_plain(arguments.get(key), kind) for key, kind in kinds.items()}
-    return getattr(handler, name)(**typed)
-
-
-@cache
-def _parameters(method: Callable[..., object]) -> dict[str, Any]:
-    return {key: kind for key, kind in inspect.get_annotations(method).items() if key != "return"}
-
-
-def serve(folder: ClusterFolder) -> None:
+def serve(folder: ClusterFolder, shared: bool) -> None:
     folder.lock("gateway")
-    store = wait_for_store(folder)
+    store = daemon.wait_for_store(folder)
+    daemon.allow_many_descriptors()
     daemon.hold_stop_signals()
-    gateway = Gateway(store, stream_host())
-    listener = wire.listen(folder.gateway_socket)
-    threading.Thread(target=gateway.accept_forever, args=[listener], daemon=True).start()
-    daemon.repeat_until_stopped(lambda: None, 3600)
-    os.unlink(folder.gateway_socket)
+    threading.stack_size(_STACK_BYTES)
+    gateway = Gateway(store, stream_host(), shared)
+    path = folder.shared_socket if shared else folder.gateway_socket
+    listener = wire.listen(path)
+    if shared:
+        os.chmod(path, 0o666)
+    doorman = threading.Thread(target=gateway.accept_forever, args=[listener], daemon=True)
+    doorman.start()
+    daemon.repeat_until_stopped(lambda: None, _WATCHDOG_SECONDS, doorman.is_alive)
+    # A shared cluster's clients find the socket, and so wait for the next gateway.
+    if not shared:
+        os.unlink(path)
     gateway.closing.see_through()

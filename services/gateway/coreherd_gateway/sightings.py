@@ -3,12 +3,13 @@
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
+import msgpack
 from msgspec import structs
 
 from coreherd_shared.codec import from_plain, to_plain
 from coreherd_shared.keeper_calls import dial
 from coreherd_shared.steps import Inspect, Sighting
-from coreherd_shared.store.jobs import LiveAllocation
+from coreherd_shared.store.records import LiveAllocation
 from coreherd_shared.views import TaskInfo
 
 _PATIENCE_SECONDS = 3
@@ -18,7 +19,7 @@ _AT_ONCE = 64
 def with_sightings(tasks: list[TaskInfo], allocation: LiveAllocation) -> list[TaskInfo]:
     def ask(address: str) -> list[Sighting]:
         with (
-            contextlib.suppress(OSError),
+            contextlib.suppress(OSError, ValueError, msgpack.UnpackException),
             contextlib.closing(dial(address, _PATIENCE_SECONDS)) as keeper,
         ):
             keeper.send([allocation.token, to_plain(Inspect())])

@@ -1,21 +1,21 @@
 """Builds what is stored of a job from what its client sent."""
 
 import os
-import resource
+from typing import Annotated
 
-from msgspec import Struct, structs
+from msgspec import Meta, Struct, structs
 
-from coreherd_gateway.options import parse_options, request_from
+from coreherd_gateway.callers import Caller
+from coreherd_gateway.options import REQUEST_OPTIONS, parse_options, request_from
+from coreherd_gateway.policy_options import CONDITIONS
 from coreherd_shared.codec import digest, pack
 from coreherd_shared.errors import InvalidRequestError
 from coreherd_shared.jobs import JobSpec, StreamAddress, Style, Submission
+from coreherd_shared.own_shell import LIMITS
 
 _STYLE = ("mpi", "pin_threads", "thread_variables")
-
-
-class Caller(Struct, frozen=True):
-    uid: int
-    user: str
+_Limit = Annotated[int, Meta(ge=-1, le=2**63 - 1)]
+_Size = Annotated[int, Meta(ge=0, le=2**16 - 1)]
 
 
 class Shell(Struct, frozen=True):
@@ -24,8 +24,14 @@ class Shell(Struct, frozen=True):
     directory: str
     environment: dict[str, str]
     umask: int
-    niceness: int
-    limits: tuple[tuple[str, int, int], ...]
+    niceness: Annotated[int, Meta(ge=-20, le=19)]
+    limits: tuple[tuple[str, _Limit, _Limit], ...]
+
+    def __post_init__(self) -> None:
+        names = self.environment.keys()
+        text = "".join([self.directory, *names, *self.environment.values()])
+        if "\0" in text or any("=" in name[1:] or not name for name in names):
+            raise ValueError("no process can have this folder or these variables")
 
 
 class JobOrder(Struct, frozen=True):
@@ -34,12 +40,12 @@ class JobOrder(Struct, frozen=True):
     shell: Shell
     retry_key: str
     script: bytes | None = None  # empty to run the command itself once, as a script is
-    pty: tuple[int, int] | None = None
+    pty: tuple[_Size, _Size] | None = None
 
 
 def build_submission(order: JobOrder, caller: Caller, stream: StreamAddress | None) -> Submission:
     options = parse_options(order.options)
-    request = request_from(options, caller.user)
+    request = request_from(options, caller.user, caller.groups)
     shell = order.shell
     if not order.command or not order.command[0]:
         raise InvalidRequestError("no command was given; put it after --")
@@ -47,6 +53,12 @@ def build_submission(order: JobOrder, caller: Caller, stream: StreamAddress | No
         raise InvalidRequestError("the command holds a NUL character")
     if order.pty and not options.keys().isdisjoint(("array", "output", "error")):
         raise InvalidRequestError("a terminal cannot be had with --array, --output or --error")
+    if stream and options.get("retries"):
+        raise InvalidRequestError("--retries could not replay the input of `run`; use `submit`")
+    if "signal" in options and request.time and options["signal"][1] >= request.time:
+        raise InvalidRequestError(
+            "--signal would come before the job starts; make it less than --time"
+        )
     launcher = os.path.basename(order.command[0]).split(".")[0]
     if launcher in ("mpirun", "mpiexec") and request.max_tasks > 1 and order.script is None:
         raise InvalidRequestError(
@@ -67,21 +79,35 @@ def build_submission(order: JobOrder, caller: Caller, stream: StreamAddress | No
         batch=order.script is not None,
         array=options.get("array"),
         mail=options.get("mail"),
+        warning=options.get("signal"),
         style=Style(pty=order.pty, **{key: options[key] for key in _STYLE if key in options}),
     )
     variables = options.get("env", {})
     environment = dict(shell.environment)
     if "chdir" in options or "PWD" in environment:
         environment["PWD"] = os.path.normpath(directory)
-    limits = tuple(limit for limit in shell.limits if hasattr(resource, limit[0]))
+    limits = tuple({limit[0]: limit for limit in shell.limits if limit[0] in LIMITS}.values())
+    after = tuple(each for name in CONDITIONS for each in options.get(name, ()))
+    retries = options.get("retries", 0)
     return Submission(
         request=request,
         spec=structs.replace(
-            intent, umask=shell.umask & 0o777, niceness=shell.niceness, limits=limits, stream=stream
+            intent,
+            gids=caller.gids,
+            umask=shell.umask & 0o777,
+            niceness=shell.niceness,
+            limits=limits,
+            stream=stream,
         ),
         environment=environment | variables,
         script=order.script or b"",
         key=options.get("key", order.retry_key),
         key_is_users="key" in options,
-        fingerprint=digest(pack([request, intent, order.script, sorted(variables.items())])),
+        fingerprint=digest(
+            pack([request, intent, order.script, sorted(variables.items()), after, retries])
+        ),
+        options={name: order.options[name] for name in options if name in REQUEST_OPTIONS},
+        after=after,
+        held=options.get("hold", False),
+        retries=retries,
     )

@@ -5,8 +5,8 @@ import os
 from collections.abc import Set
 from pathlib import Path
 
-from coreherd_node_agent.keeper.cgroup import Cgroup
-from coreherd_node_agent.keeper.cgroup_tree import DAEMONS, JOB_PREFIX, CgroupTree
+from coreherd_node_agent.cgroup import Cgroup
+from coreherd_node_agent.cgroup_tree import DAEMONS, JOB_PREFIX, CgroupTree
 from coreherd_shared.errors import ConfigError
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.logs import log
@@ -22,32 +22,33 @@ class _NotOursError(Exception):
     pass
 
 
-def claim_tree(folder: ClusterFolder, companions: Set[int] = frozenset()) -> CgroupTree | None:
+def claim_tree(folder: ClusterFolder, companions: Set[int] = frozenset()) -> None:
     """`companions` are other processes of this cluster that may share the caller's cgroup."""
     processes_per_core = _processes_per_core()
     record = Path(folder.cgroup_record)
     try:
         root = _candidate()
-        if _recorded(folder) != _identity(root):
+        if not ((known := recorded_tree(folder)) and known.root.path == root.path):
             _require_unshared(root, {os.getpid(), *companions})
         _divide(root)
     except (_NotOursError, OSError) as refusal:
         log.info("no cgroups; memory is watched with psutil", why=str(refusal))
         record.unlink(missing_ok=True)
-        return None
+        return
     draft = record.with_suffix(".new")
-    draft.write_text(_identity(root))
+    draft.write_text(f"{processes_per_core} {_identity(root)}")
     draft.replace(record)
     log.info("jobs get cgroups", under=root.path)
-    return CgroupTree(root, processes_per_core)
 
 
-def has_tree(folder: ClusterFolder) -> bool:
+def recorded_tree(folder: ClusterFolder) -> CgroupTree | None:
     """For an agent, which may be in another cgroup than its shepherd."""
-    recorded = _recorded(folder)
     with contextlib.suppress(OSError):
-        return recorded is not None and recorded == _identity(Cgroup(recorded.split(" ", 2)[-1]))
-    return False
+        processes_per_core, identity = Path(folder.cgroup_record).read_text().split(" ", 1)
+        root = Cgroup(identity.split(" ", 2)[-1])
+        if identity == _identity(root):
+            return CgroupTree(root, int(processes_per_core))
+    return None
 
 
 def _processes_per_core() -> int:
@@ -61,12 +62,6 @@ def _identity(root: Cgroup) -> str:
     """A later cgroup with the same path may be someone else's."""
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     return f"{boot} {os.stat(root.path).st_ino} {root.path}"
-
-
-def _recorded(folder: ClusterFolder) -> str | None:
-    with contextlib.suppress(FileNotFoundError):
-        return Path(folder.cgroup_record).read_text()
-    return None
 
 
 def _candidate() -> Cgroup:

@@ -1,127 +1,182 @@
-"""Sees one assignment through: finds or starts its keeper, passes orders on, reports back."""
+"""Sees one assignment through: finds or starts its keeper, passes orders on, reports back.
+
+Each has a thread, and only that thread ever waits for the keeper.
+"""
 
 import contextlib
+import os
+import select
 import signal
-import threading
 import time
+from typing import NamedTuple
 
 import redis
 from msgspec import structs
 
+from coreherd_node_agent import backstop
+from coreherd_node_agent.cgroup_tree import remove_linked
 from coreherd_node_agent.host_files import HostFiles
+from coreherd_node_agent.journals import Journal
 from coreherd_node_agent.keeper import processes
-from coreherd_node_agent.keeper.cgroup_tree import remove_linked
 from coreherd_node_agent.keeper.environment import marker_of
-from coreherd_node_agent.keeper.journal import JournalReader, JournalWriter
-from coreherd_node_agent.keeper.link import Launch, Message
-from coreherd_node_agent.keepers import Keepers
+from coreherd_node_agent.keeper.link import Message
+from coreherd_node_agent.keepers import Keeper, Keepers
+from coreherd_node_agent.launching import launch
 from coreherd_node_agent.news import News
-from coreherd_shared import wire
 from coreherd_shared.assignments import Assignment, Orders
 from coreherd_shared.codec import to_plain
+from coreherd_shared.folder import ClusterFolder
+from coreherd_shared.jobs import EXIT_OWN_FAILURE, Blame, Outcome
 from coreherd_shared.logs import log
 from coreherd_shared.store import host_side
 from coreherd_shared.store.connection import RETRY_SECONDS, Store
 
+# Long enough for a shepherd to be restarted.
+_SHEPHERD_SECONDS = 30
+_LONGEST_POLL_SECONDS = 86400
+
+
+class Surroundings(NamedTuple):
+    store: Store
+    folder: ClusterFolder
+    files: HostFiles
+    keepers: Keepers
+    bind: bool
+
 
 class Follower:
-    def __init__(
-        self, store: Store, files: HostFiles, keepers: Keepers, assignment: Assignment, bind: bool
-    ) -> None:
-        self._store = store
-        self._files = files
-        self._keepers = keepers
+    def __init__(self, here: Surroundings, assignment: Assignment, journal: Journal) -> None:
+        self.has_keeper = False
+        self._here = here
         self._assignment = assignment
-        self._bind = bind
+        self._journal = journal
         self._log = log.bind(job=assignment.job, assignment=assignment.id)
-        self._journal = JournalReader(files.journal(assignment.id))
         self._news = News(assignment)
-        self._from_earlier_boot = assignment.incarnation != files.incarnation
-        self._orders_lock = threading.Lock()
-        self._channel: wire.Channel | None = None
+        self._bell = os.eventfd(0)
+        self._told_to_stop: float | None = None
+        self._verdict: Outcome | None = self._loss("its keeper was killed")
 
     def order(self, orders: Orders) -> None:
-        with self._orders_lock:
-            self._assignment = structs.replace(self._assignment, orders=orders)
-            if self._channel:
-                with contextlib.suppress(OSError):
-                    self._channel.send(to_plain(Message(orders=orders)))
-
-    @property
-    def has_keeper(self) -> bool:
-        return self._channel is not None
+        self._assignment = structs.replace(self._assignment, orders=orders)
+        os.eventfd_write(self._bell, 1)
 
     def run(self) -> None:
-        try:
-            while self._needs_keeper():
-                self._listen_to_keeper()
-                if self._needs_keeper():
-                    time.sleep(RETRY_SECONDS)
-            while not remove_linked(self._files.journal(self._assignment.id)):
+        self._keep()
+        while not remove_linked(self._journal.path):
+            time.sleep(RETRY_SECONDS)
+        if not self._news.finished:
+            self._take_over()
+        self._report()
+        self._here.files.forget(self._assignment.id)
+
+    def close(self) -> None:
+        self._journal.close()
+        os.close(self._bell)
+
+    @property
+    def _forgotten(self) -> bool:
+        return self._assignment.taken_as != self._journal.mark
+
+    def _keep(self) -> None:
+        """Returns once no keeper is at work, and none is to be started."""
+        news, give_up = self._news, time.monotonic() + _SHEPHERD_SECONDS
+        while not news.finished:
+            # Asked first: a journal that no keeper holds can then be read to its true end.
+            kept = self._journal.has_keeper()
+            news.add(self._journal.new_entries())
+            if news.finished or (not kept and (news.began or self._forgotten)):
+                return
+            if not kept and self._assignment.orders.stop is not None:
+                self._verdict = None
+                return
+            try:
+                self._attend(self._find_keeper() if kept else self._start_keeper())
+            except OSError as error:
+                if kept:
+                    self._enforce_deadline()
+                elif not news.began and time.monotonic() > give_up:
+                    news.conclude(self._loss(f"its shepherd gives no keeper: {error}", "host"))
                 time.sleep(RETRY_SECONDS)
-            if not self._news.finished:
-                self._give_up()
-            self._report()
-            self._files.forget(self._assignment.id)
-        finally:
-            self._journal.close()
 
-    def _needs_keeper(self) -> bool:
-        """True while a keeper is at work, or one may still be started."""
-        if self._news.finished:
-            return False
-        # Asked first: a journal that no keeper holds can then be read to its true end.
-        kept = self._journal.has_keeper()
-        self._news.add(self._journal.new_entries())
-        may_start = not (self._news.began or self._from_earlier_boot)
-        return may_start or (kept and not self._news.finished)
+    def _find_keeper(self) -> Keeper:
+        assert self._news.keeper
+        keeper = self._here.keepers.find_again(self._news.keeper[0])
+        os.eventfd_write(self._bell, 1)  # it may have missed orders
+        return keeper
 
-    def _listen_to_keeper(self) -> None:
-        with contextlib.suppress(OSError):
-            self._connect()
-            while self._channel and not self._news.finished:
+    def _start_keeper(self) -> Keeper:
+        here, self._verdict = self._here, self._loss("its keeper was killed")
+        keeper = here.keepers.take(self._assignment.spec)
+        try:
+            launch(self._assignment, keeper, self._journal, here.folder, here.bind)
+        except OSError as error:
+            self._news.conclude(self._loss(f"cannot prepare for it: {error}", "host"))
+        return keeper
+
+    def _attend(self, keeper: Keeper) -> None:
+        events = select.poll()
+        events.register(keeper.channel, select.POLLIN)
+        events.register(self._bell, select.POLLIN)
+        self.has_keeper = True
+        try:
+            while not self._news.finished:
                 self._report()
-                self._channel.receive()
+                ready = dict(events.poll(1000 * self._enforce_deadline()))
+                if self._bell in ready:
+                    os.eventfd_read(self._bell)
+                    keeper.channel.send(to_plain(Message(orders=self._assignment.orders)))
+                if keeper.channel.fileno() in ready:
+                    keeper.channel.fill()
+                    list(keeper.channel.buffered())
                 self._news.add(self._journal.new_entries())
-        with self._orders_lock:
-            if self._channel and self._news.reusable:
-                self._keepers.put_back(self._assignment.spec, self._channel)
-            elif self._channel:
-                self._channel.close()
-            self._channel = None
+        finally:
+            self.has_keeper = False
+            if self._news.reusable:
+                self._here.keepers.put_back(self._assignment.spec, keeper)
+            else:
+                keeper.channel.close()
 
-    def _connect(self) -> None:
-        with self._orders_lock:
-            assignment, files = self._assignment, self._files
-            journal, socket = files.journal(assignment.id), files.socket(assignment.id)
-            if self._news.began:
-                self._channel = wire.connect(socket)
-                self._channel.send(to_plain(Message(orders=assignment.orders)))
-            elif assignment.orders.stop is None:
-                self._channel = self._keepers.take(assignment.spec)
-                launch = Launch(assignment, journal, socket, self._bind)
-                self._channel.send(to_plain(Message(launch=launch)))
-            elif never_started := JournalWriter.begin(journal):
-                never_started.finish(reusable=False)
+    def _enforce_deadline(self) -> float:
+        """Returns the seconds until it should be looked at again."""
+        news, now = self._news, time.monotonic()
+        if backstop.stop_reason(self._assignment, news) is None:
+            self._told_to_stop = None
+        elif self._told_to_stop is None:
+            self._told_to_stop = now
+        if backstop.deadline(self._assignment, news, self._told_to_stop).at <= now:
+            news.add(self._journal.new_entries())
+        at, outcome = backstop.deadline(self._assignment, news, self._told_to_stop)
+        # While the journal is locked, the pid is still the keeper's.
+        if at <= now and news.keeper and not news.finished and self._journal.has_keeper():
+            self._verdict = outcome
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(news.keeper[0], signal.SIGKILL)
+        return min(max(at - now, RETRY_SECONDS), _LONGEST_POLL_SECONDS)
 
-    def _give_up(self) -> None:
-        host = self._assignment.share.host
-        cause = "its keeper crashed" if self._news.crash else "its keeper was killed"
-        if self._from_earlier_boot:
-            cause = "the host restarted"
-        self._log.error("lost", cause=cause, traceback=self._news.crash)
+    def _loss(self, cause: str, blame: Blame | None = None) -> Outcome:
+        reason = f"{cause} (on {self._assignment.share.host})"
+        return Outcome("lost", EXIT_OWN_FAILURE, reason, blame=blame)
+
+    def _take_over(self) -> None:
+        if self._news.crash:
+            self._log.error("a keeper crashed", traceback=self._news.crash)
+            self._verdict = self._loss("its keeper crashed")
+        if self._forgotten:
+            self._verdict = self._loss("the host restarted, or has lost its record of the job")
+        uid = self._news.keeper[1] if self._news.keeper else self._assignment.spec.uid
         # Its cores may be handed on only when nothing of it is left.
-        while strays := processes.marked(marker_of(self._assignment)):
+        while strays := processes.marked(marker_of(self._assignment), uid):
             processes.send_signal(strays, signal.SIGKILL)
             time.sleep(RETRY_SECONDS)
-        self._news.lose(f"{cause} (on {host})", everything=self._from_earlier_boot)
+        self._news.conclude(self._verdict, everything=self._forgotten)
 
     def _report(self) -> None:
         if not (progress := self._news.take()):
             return
         while True:
             try:
-                host_side.report(self._store, self._assignment.share.host, progress)
+                aged = structs.replace(progress, age=time.monotonic() - self._news.last_at)
+                host_side.report(self._here.store, self._assignment.share.host, aged)
                 break
             except redis.RedisError:
                 time.sleep(RETRY_SECONDS)

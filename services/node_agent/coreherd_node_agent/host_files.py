@@ -1,11 +1,11 @@
-"""An agent's folder: a journal and a keeper's socket for each assignment."""
+"""An agent's folder: a journal for each assignment."""
 
 import contextlib
 import os
 import secrets
 from pathlib import Path
 
-from coreherd_node_agent.keeper.cgroup_tree import link_beside
+from coreherd_node_agent.cgroup_tree import link_beside
 from coreherd_shared.folder import ClusterFolder
 
 
@@ -27,14 +27,11 @@ class HostFiles:
     def journal(self, assignment: str) -> str:
         return f"{self._path}/{assignment}.journal"
 
-    def socket(self, assignment: str) -> str:
-        return f"{self._path}/{assignment}.sock"
-
     def assignments(self) -> set[str]:
         return {journal.stem for journal in self._path.glob("*.journal")}
 
     def forget(self, assignment: str) -> None:
         journal = self.journal(assignment)
-        for path in (self.socket(assignment), link_beside(journal), journal):
+        for path in (link_beside(journal), journal):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(path)

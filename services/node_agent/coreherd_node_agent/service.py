@@ -7,41 +7,41 @@ from collections.abc import Mapping
 import redis
 from msgspec import structs
 
-from coreherd_node_agent.delegation import has_tree
-from coreherd_node_agent.follower import Follower
+from coreherd_node_agent.delegation import recorded_tree
+from coreherd_node_agent.follower import Follower, Surroundings
 from coreherd_node_agent.gpu.inventory import Fault
 from coreherd_node_agent.gpu.watch import CardWatch
 from coreherd_node_agent.hardware import discover
 from coreherd_node_agent.host_files import HostFiles
-from coreherd_node_agent.keeper.cgroup_tree import remove_linked
-from coreherd_node_agent.keeper.link import Message
+from coreherd_node_agent.journals import Journal
 from coreherd_node_agent.keepers import Keepers
-from coreherd_shared import daemon, wire
-from coreherd_shared.assignments import Hardware, Hello, Orders
+from coreherd_node_agent.presence import Presence
+from coreherd_shared import daemon
+from coreherd_shared.assignments import Assignment, Hardware, Orders, Progress
 from coreherd_shared.broker import StreamsBroker
-from coreherd_shared.codec import to_plain
 from coreherd_shared.folder import ClusterFolder
+from coreherd_shared.jobs import EXIT_OWN_FAILURE, JobSpec, Outcome, Request, Share
 from coreherd_shared.logs import log
 from coreherd_shared.store import host_side, keys
-from coreherd_shared.store.connection import Store, wait_for_store
+from coreherd_shared.store.connection import Store
 
 _UNKNOWN = Orders(stop="the cluster no longer knows this job")
+_NO_JOURNAL = "no journal"
 _LAST_REPORT_SECONDS = 0.5
 
 
 class Agent:
     def __init__(self, store: Store, folder: ClusterFolder, host: str, hardware: Hardware) -> None:
         self._store = store
-        self._folder = folder
-        self._files = HostFiles(folder, host)
-        self._keepers = Keepers(folder.shepherd_socket)
         self._host = host
-        self._hello = Hello(hardware, self._files.incarnation)
-        self._joined = False
-        self._announcing = threading.Lock()
-        self.gpus = CardWatch(self._files.cards, self._files.incarnation, self._on_gpu_change)
+        self._hardware = hardware
+        self._files = files = HostFiles(folder, host)
+        self._here = Surroundings(store, folder, files, Keepers(folder), not hardware.simulated)
         self._followers: dict[str, Follower] = {}
+        self._stale: set[str] | None = None  # followed, but no longer ours; None until known
         self._changed = threading.Condition()
+        self.presence = Presence(store, host, files.incarnation)
+        self.gpus = CardWatch(files.cards, files.incarnation, self._on_gpu_change)
         self.broker = StreamsBroker(store)
         self.broker.add_actor(keys.HOST_QUEUE % host, self.follow)
 
@@ -50,18 +50,54 @@ class Agent:
         # A follower leaves only after its assignment has left Redis. Reading under the same lock
         # therefore never finds an assignment that has already been run.
         with self._changed:
-            assignment = host_side.read_assignment(self._store, self._host, assignment_id)
             if follower := self._followers.get(assignment_id):
+                assignment = host_side.take(self._store, self._host, assignment_id, _NO_JOURNAL)
                 follower.order(assignment.orders if assignment else _UNKNOWN)
-            elif assignment:
-                bind = not self._hello.hardware.simulated
-                follower = Follower(self._store, self._files, self._keepers, assignment, bind)
+            elif follower := self._new_follower(assignment_id):
                 self._followers[assignment_id] = follower
                 threading.Thread(
                     target=self._see_through, args=[assignment_id], daemon=True
                 ).start()
+
+    def _new_follower(self, assignment_id: str) -> Follower | None:
+        path = self._files.journal(assignment_id)
+        try:
+            journal = Journal(path, self._files.incarnation)
+        except OSError as error:
+            self._turn_down(assignment_id, f"cannot write {path}: {error.strerror or error}")
+            return None
+        with contextlib.ExitStack() as undo:
+            undo.callback(journal.close)
+            assignment = host_side.take(self._store, self._host, assignment_id, journal.mark)
+            if assignment and assignment.taken_as == _NO_JOURNAL:
+                self._turn_down(assignment_id, f"could not write {path}")
+            elif assignment or not journal.is_new:
+                undo.pop_all()
+                return Follower(
+                    self._here, assignment or self._disowned(assignment_id, journal), journal
+                )
             else:
-                self._dismiss(assignment_id)
+                self._files.forget(assignment_id)
+        return None
+
+    def _turn_down(self, assignment_id: str, cause: str) -> None:
+        """One that was taken with a journal may be running, so it waits for the next beat."""
+        assignment = host_side.take(self._store, self._host, assignment_id, _NO_JOURNAL)
+        log.error("cannot take an assignment", job=assignment and assignment.job, cause=cause)
+        if assignment and assignment.taken_as == _NO_JOURNAL:
+            outcome = Outcome("lost", EXIT_OWN_FAILURE, f"{cause} (on {self._host})", blame="host")
+            ended = ((assignment.members[0], outcome),)
+            host_side.report(
+                self._store, self._host, Progress(assignment_id, ended=ended, done=True)
+            )
+            self._files.forget(assignment_id)
+
+    def _disowned(self, assignment_id: str, journal: Journal) -> Assignment:
+        """Stands for one that only the journal remembers, so that its processes are ended."""
+        spec, share = JobSpec((), "", -1, "", "/"), Share(self._host, 0, 0, ())
+        return Assignment(
+            assignment_id, 0, spec, Request(), {}, b"", share, (), _UNKNOWN, journal.mark
+        )
 
     def _see_through(self, assignment_id: str) -> None:
         try:
@@ -69,56 +105,42 @@ class Agent:
         except Exception:
             log.exception("cannot follow an assignment; will try again", assignment=assignment_id)
         with self._changed:
-            del self._followers[assignment_id]
+            self._followers.pop(assignment_id).close()
             self._changed.notify_all()
-
-    def _dismiss(self, assignment_id: str) -> None:
-        try:
-            keeper = wire.connect(self._files.socket(assignment_id))
-            with keeper.socket:
-                keeper.send(to_plain(Message(orders=_UNKNOWN)))
-        except OSError:
-            if not remove_linked(self._files.journal(assignment_id)):
-                return  # the next beat comes back to it
-        self._files.forget(assignment_id)
-
-    def _note_hardware(self) -> None:
-        # The shepherd decides this, and may start after us, or again in another cgroup.
-        confinement = "cgroup" if has_tree(self._folder) else "psutil"
-        known = self._hello.hardware
-        hardware = structs.replace(known, confinement=confinement, cards=self.gpus.cards)
-        if hardware != known:
-            self._hello = structs.replace(self._hello, hardware=hardware)
-            self._joined = False
+        if self.presence.owes_hello:
+            with contextlib.suppress(redis.RedisError):
+                self._describe()
 
     def _on_gpu_change(self, new_faults: Mapping[str, Fault]) -> None:
         """No job is to be placed on a bad card while the next beat is awaited."""
         with contextlib.suppress(redis.RedisError):
-            if self.gpus.cards != self._hello.hardware.cards:
-                self.beat()
+            self._describe()
 
-    def _announce(self) -> bool:
-        with self._announcing:
-            self._note_hardware()
-            first, readings = not self._joined, self.gpus.readings
-            rejoined = host_side.beat(self._store, self._host, self._hello, first, readings)
-            self._joined = True
-        return rejoined
+    def _describe(self) -> None:
+        # The shepherd decides this, and may start after us, or again in another cgroup.
+        confinement = "cgroup" if recorded_tree(self._here.folder) else "psutil"
+        hardware = structs.replace(self._hardware, confinement=confinement, cards=self.gpus.cards)
+        # Attempts that were given up for lost still hold cores that the cluster takes for free.
+        with self._changed:
+            ready = self._stale is not None and self._stale.isdisjoint(self._followers)
+        self.presence.describe(hardware, ready)
 
     def beat(self) -> None:
-        rejoined = self._announce()
+        self._stale = None
+        self.presence.beat(self.gpus.readings)
         assigned = host_side.assigned(self._store, self._host)
         with self._changed:
             followed = set(self._followers)
         known = assigned | followed | self._files.assignments()
-        for assignment_id in known if rejoined else known - (assigned & followed):
+        for assignment_id in known if self.presence.owes_hello else known - (assigned & followed):
             self.follow(assignment_id)
+        self._stale = known - assigned
+        self._describe()
 
     def leave(self) -> None:
         """Jobs run on. Those that have ended are reported now, or else by the next agent."""
-        self._announcing.acquire()  # for good: no change of a card may follow the Goodbye
         with contextlib.suppress(redis.RedisError):
-            host_side.say_goodbye(self._store, self._host)
+            self.presence.leave()
         with self._changed:
             self._changed.wait_for(
                 lambda: all(each.has_keeper for each in self._followers.values()),
@@ -128,10 +150,13 @@ class Agent:
 
 def serve(folder: ClusterFolder, host: str, simulated: bool) -> None:
     folder.lock(f"agent-{host}")
-    agent = Agent(wait_for_store(folder), folder, host, discover(simulated))
+    daemon.allow_many_descriptors()
+    agent = Agent(daemon.wait_for_store(folder), folder, host, discover(simulated))
+    # Nothing is taken under a name before it is known to be ours.
+    daemon.once_redis_answers(lambda: agent.presence.beat({}))
     daemon.hold_stop_signals()
-    daemon.start_worker(agent.broker)
+    is_well = daemon.start_worker(agent.broker)
     if not simulated:
         agent.gpus.start()
-    daemon.repeat_until_stopped(agent.beat, host_side.HEARTBEAT_SECONDS)
+    daemon.repeat_until_stopped(agent.beat, host_side.HEARTBEAT_SECONDS, is_well)
     agent.leave()

@@ -1,36 +1,42 @@
 """The shepherd forks keepers. It is apart from the agent so that jobs outlive that."""
 
+import contextlib
 import gc
 import os
 import signal
-import socket
 
 import psutil
 
 from coreherd_node_agent.delegation import claim_tree
 from coreherd_node_agent.keeper import processes
-from coreherd_node_agent.keeper.confinement import use_cgroups
 from coreherd_node_agent.keeper.loop import Loop
 from coreherd_node_agent.keeper.main import Keeper
 from coreherd_shared import wire
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.logs import log
+from coreherd_shared.systemd import notify
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_NO_CHILD = -1
 
 
 def serve(folder: ClusterFolder) -> None:
     # Whatever our parent left open would reach every task.
     _close_all_but(-1)
     folder.lock("shepherd")
-    use_cgroups(claim_tree(folder))
+    claim_tree(folder)
+    os.makedirs(folder.keeper_sockets, exist_ok=True)
+    for name in os.listdir(folder.keeper_sockets):
+        if not psutil.pid_exists(int(name)):
+            os.unlink(folder.keeper_socket(int(name)))
     processes.adopt_orphans()
-    Shepherd(wire.listen(folder.shepherd_socket)).run()
+    Shepherd(folder).run()
 
 
 class Shepherd:
-    def __init__(self, listener: socket.socket) -> None:
-        self._listener = listener
+    def __init__(self, folder: ClusterFolder) -> None:
+        self._folder = folder
+        self._listener = listener = wire.listen(folder.shepherd_socket)
         self._keepers: set[int] = set()
         self._stopping = False
         self._loop = Loop()
@@ -42,6 +48,7 @@ class Shepherd:
 
     def run(self) -> None:
         log.info("started")
+        notify("READY=1")
         gc.freeze()  # or a keeper's first collection would copy every page that it shares with us
         self._loop.run_until(lambda: self._stopping and not self._keepers)
 
@@ -49,22 +56,25 @@ class Shepherd:
         with self._listener.accept()[0] as connection:
             # Until the keeper has a loop of its own, its signals would land in ours.
             signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-            if pid := os.fork():
-                self._keepers.add(pid)
+            if pid := _fork():
+                self._keepers |= {pid} - {_NO_CHILD}
                 signal.pthread_sigmask(signal.SIG_SETMASK, ())
                 return
             try:
                 signal.set_wakeup_fd(-1)
                 _close_all_but(connection.fileno())
-                Keeper(connection).run()
+                Keeper(connection, self._folder.keeper_socket(os.getpid())).run()
                 os._exit(0)
             finally:
                 os._exit(1)
 
     def _reap(self) -> None:
-        exited, _ = processes.reap()
-        orphans_possible = any(code or pid not in self._keepers for pid, code in exited)
-        self._keepers -= {pid for pid, _ in exited}
+        exited = {pid: code for pid, code, _ in processes.reap()}
+        orphans_possible = any(code or pid not in self._keepers for pid, code in exited.items())
+        for pid in self._keepers & exited.keys():
+            self._keepers.remove(pid)
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(self._folder.keeper_socket(pid))
         if orphans_possible:
             # Their children become ours in turn, and each death brings us back here.
             orphans = [
@@ -81,6 +91,16 @@ class Shepherd:
         self._listener.close()
         for pid in self._keepers:
             os.kill(pid, signal.SIGTERM)
+            os.kill(pid, signal.SIGCONT)
+
+
+def _fork() -> int:
+    """The agent asks again if it gets no keeper; our death would end every job on the host."""
+    try:
+        return os.fork()
+    except OSError as error:
+        log.error("cannot fork a keeper", error=str(error))
+        return _NO_CHILD
 
 
 def _close_all_but(kept: int) -> None:

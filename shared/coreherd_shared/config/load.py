@@ -15,10 +15,10 @@ from coreherd_shared.config.model import (
     FORMAT_VERSION,
     Config,
     ConfigSource,
-    HostOrder,
     Level,
     load_topology,
 )
+from coreherd_shared.config.policy import read_policy
 from coreherd_shared.config.queues import read_queues
 from coreherd_shared.errors import ConfigError
 from coreherd_shared.hostnames import fold_hosts
@@ -28,7 +28,7 @@ from coreherd_shared.views import ConfigReport
 _LARGEST_FILE = 4 * 2**20
 _TOP_LEVEL = (
     *("version", "scheduler", "hostgroups", "complexes", "global", "cluster_hosts"),
-    *("pes", "sites", "ces", "queues"),
+    *("pes", "sites", "ces", "queues", "each_user", "users"),
 )
 
 
@@ -83,9 +83,6 @@ def _read_root(root: Table, source: ConfigSource, check_folders: bool) -> Config
     root.allow_only(_TOP_LEVEL)
     if (root.get("version", partial(units.parse_count, least=1)) or 1) > FORMAT_VERSION:
         root.error("version", f"this coreherd reads up to version {FORMAT_VERSION}; upgrade it")
-    scheduler = root.table("scheduler")
-    scheduler.allow_only(["host_order"])
-    host_order = scheduler.get("host_order", one_of("host order", get_args(HostOrder)))
     names = HostNames(root.table("hostgroups"))
     root.table("complexes").forbid_case_twins()
     complexes = {name.lower(): _complex(table) for name, table in root.named_tables("complexes")}
@@ -115,7 +112,7 @@ def _read_root(root: Table, source: ConfigSource, check_folders: bool) -> Config
         pes=pes,
         complexes=complexes,
         hostgroups=names.groups,
-        host_order=cast(HostOrder, host_order or "seq_no"),
+        policy=read_policy(root),
         global_level=global_level,
         cluster_host_level=levels,
         declared_hosts=names.declared or frozenset(names.mentioned),

@@ -4,12 +4,12 @@ import contextlib
 import os
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import Literal
 
 from msgspec import Struct, structs
 
 from coreherd_shared.config.complexes import Complex, Value
 from coreherd_shared.config.overrides import Overridable, Setting
+from coreherd_shared.config.policy import Limits, Policy
 from coreherd_shared.rules import Rule
 from coreherd_shared.sysfs import read_topology
 from coreherd_shared.topology import Topology, parse_shape
@@ -18,7 +18,6 @@ FORMAT_VERSION = 1
 COMPLEX_VALUES = "complex_values"
 COMPLEX_PREFIX = COMPLEX_VALUES + "."
 
-HostOrder = Literal["seq_no", "least_loaded"]
 # The settings of [global] or of one cluster-host.
 Level = Mapping[str, Overridable]
 
@@ -28,6 +27,15 @@ class ConfigSource(Struct, frozen=True):
 
     text: str = ""
     path: str = ""
+
+
+class Revision(Struct, frozen=True):
+    """A configuration that was applied."""
+
+    source: ConfigSource = ConfigSource()
+    author: str = ""
+    time: float = 0
+    version: int = 0
 
 
 class HostSettings(Struct, frozen=True):
@@ -63,6 +71,15 @@ class Queue(Struct, frozen=True):
     slots: Overridable | None = None
     seq_no: Overridable | None = None
     default_smt: Overridable | None = None
+    users: frozenset[str] | None = None  # with `groups`; both None for everyone
+    groups: frozenset[str] | None = None
+    default_time: int | None = None
+    max_time: int | None = None
+    limits: Limits = Limits()
+    each_user: Limits = Limits()
+
+    def time_limit(self, asked: int | None) -> int | None:
+        return asked or self.default_time or self.max_time
 
     def covers(self, host: str) -> bool:
         return self.hosts is None or host in self.hosts
@@ -87,7 +104,7 @@ class Config(Struct, frozen=True, dict=True):
     pes: Mapping[str, Rule]
     complexes: Mapping[str, Complex]
     hostgroups: Mapping[str, frozenset[str]]
-    host_order: HostOrder
+    policy: Policy
     global_level: Level
     cluster_host_level: Mapping[str, Level]  # by host; empty when any host may join
     declared_hosts: frozenset[str]

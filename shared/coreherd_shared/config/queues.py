@@ -8,12 +8,14 @@ from coreherd_shared.config.document import Table, one_of, strings
 from coreherd_shared.config.host_settings import PARSERS, SettingsReader
 from coreherd_shared.config.hostgroups import HostNames
 from coreherd_shared.config.model import Queue
+from coreherd_shared.config.policy import LIMIT_KEYS, parse_period, read_limits
 from coreherd_shared.hostnames import fold_hosts
 
 _TAG_KEYS = ("tags", "required_tags")
 _QUEUE_KEYS = (
     *_TAG_KEYS,
     *("ce", "hosts", "explicit", "pes", "default_pe", "slots", "seq_no", "default_smt"),
+    *("users", "groups", "default_time", "max_time", "each_user", *LIMIT_KEYS),
 )
 
 
@@ -71,6 +73,11 @@ def _read_queue(
     default_pe = table.get("default_pe", one_of("PE", pes))
     if default_pe and allowed is not None and default_pe not in allowed:
         table.error("default_pe", f"{default_pe!r} is not among this queue's pes; add it there")
+    default_time, max_time = (table.get(key, parse_period) for key in ("default_time", "max_time"))
+    if default_time and max_time and default_time > max_time:
+        table.error("default_time", "is above max_time; lower it")
+    users, groups = (table.get(key, strings) for key in ("users", "groups"))
+    table.table("each_user").allow_only(LIMIT_KEYS)
     return Queue(
         name=table.path[-1],
         hosts=hosts,
@@ -82,6 +89,12 @@ def _read_queue(
         slots=settings.read(table, "slots", PARSERS["slots"], hosts),
         seq_no=settings.read(table, "seq_no", PARSERS["seq_no"], hosts),
         default_smt=settings.read(table, "default_smt", PARSERS["default_smt"], hosts),
+        users=None if users is None else frozenset(users),
+        groups=None if groups is None else frozenset(groups),
+        default_time=default_time,
+        max_time=max_time,
+        limits=read_limits(table),
+        each_user=read_limits(table.table("each_user")),
     )
 
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-import time
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -11,23 +11,54 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from coreherd_shared.errors import ClusterUnavailableError
+from coreherd_shared.errors import ClusterUnavailableError, ConfigError
 from coreherd_shared.folder import ClusterFolder
-from coreherd_shared.logs import log
 from coreherd_shared.store import keys
+from coreherd_shared.units import parse_count
 
 UNREACHABLE = (redis.ConnectionError, redis.TimeoutError)
 RETRY_SECONDS = 0.1
 
 
+_REPLICA_WAIT_MS = 2000
+_SILENCE_SECONDS = 10
+
+
+class UnconfirmedError(redis.ConnectionError):
+    """The change was made, but a failover could still undo it."""
+
+
 class Store:
-    def __init__(self, client: redis.Redis) -> None:
+    def __init__(self, client: redis.Redis, replicas: int = 0) -> None:
         # redis-py types each reply as a union of all that it could ever be.
         self.redis: Any = client
+        self.replicas = replicas
+        self.connections_made = 0
         self._scripts: dict[str, Any] = {}
 
     def run(self, script: str, /, **arguments: object) -> Any:
         """Run `lua/SCRIPT.lua`. It sees `arguments` as `args`, and bytes through `opaque`."""
+        return self._call(self.redis, script, arguments)
+
+    def commit(self, script: str, /, **arguments: object) -> Any:
+        """As `run`, for a change that somebody will act on: it must outlast a failover."""
+        if not self.replicas:
+            return self.run(script, **arguments)
+        # WAIT covers only what its own connection has written.
+        pipeline = self._call(self.redis.pipeline(transaction=False), script, arguments)
+        reply, copies = pipeline.wait(self.replicas, _REPLICA_WAIT_MS).execute()
+        if copies < self.replicas:
+            raise UnconfirmedError(f"{copies} of {self.replicas} replicas have the change")
+        return reply
+
+    def run_each(self, script: str, calls: Iterable[Mapping[str, object]]) -> list[Any]:
+        """In one round trip."""
+        pipeline = self.redis.pipeline(transaction=False)
+        for arguments in calls:
+            self._call(pipeline, script, arguments)
+        return list(pipeline.execute())
+
+    def _call(self, client: Any, script: str, arguments: Mapping[str, object]) -> Any:
         if script not in self._scripts:
             self._scripts[script] = self.redis.register_script(_source(script))
         attached: list[bytes] = []
@@ -38,7 +69,7 @@ class Store:
 
         present = {name: value for name, value in arguments.items() if value is not None}
         encoded = json.dumps(present, default=attach, separators=(",", ":"))
-        return self._scripts[script](args=[encoded, *attached])
+        return self._scripts[script](args=[encoded, *attached], client=client)
 
 
 @cache
@@ -62,6 +93,12 @@ def fields(flat: list[bytes]) -> dict[bytes, bytes]:
     return dict(zip(flat[::2], flat[1::2], strict=True))
 
 
+def stamped(stored: bytes) -> tuple[float, bytes]:
+    """Splits "MILLISECONDS DATA"."""
+    milliseconds, _, data = stored.partition(b" ")
+    return int(milliseconds) / 1000, data
+
+
 def open_store(folder: ClusterFolder) -> Store:
     url = os.environ.get("COREHERD_REDIS_URL")
     if not url:
@@ -69,24 +106,38 @@ def open_store(folder: ClusterFolder) -> Store:
         descriptor = os.open(folder.redis_data, os.O_PATH | os.O_DIRECTORY)
         url = f"unix:///proc/self/fd/{descriptor}/{os.path.basename(folder.redis_socket)}"
     # redis-py would resend a command whose reply was lost; callers decide that themselves.
-    no_retry = Retry(NoBackoff(), 0)
-    return Store(redis.Redis.from_url(url, protocol=2, retry=no_retry, socket_timeout=30))
+    options = {"protocol": 2, "retry": Retry(NoBackoff(), 0), "socket_timeout": _SILENCE_SECONDS}
+
+    def count(connection: Any) -> None:
+        connection.on_connect()
+        store.connections_made += 1
+
+    try:
+        replicas = parse_count(os.environ.get("COREHERD_REDIS_REPLICAS") or 0)
+        if sentinels := os.environ.get("COREHERD_REDIS_SENTINELS", "").split():
+            client = _through_sentinels(url, sentinels, options, count)
+        else:
+            client = redis.Redis.from_url(url, redis_connect_func=count, **options)
+    except ValueError as error:
+        raise ConfigError(f"a COREHERD_REDIS_* variable is wrong: {error}") from None
+    store = Store(client, replicas)
+    return store
 
 
-def wait_for_store(folder: ClusterFolder) -> Store:
-    """For daemons, which may start before Redis does."""
-    folder.create()
-    store = open_store(folder)
-    told = False
-    while True:
-        try:
-            check_schema(store)
-            return store
-        except UNREACHABLE as error:
-            if not told:
-                log.info("waiting for Redis", error=str(error))
-            told = True
-            time.sleep(RETRY_SECONDS)
+def _through_sentinels(
+    url: str, sentinels: list[str], options: dict[str, Any], on_connect: Callable[[Any], None]
+) -> redis.Redis:
+    """The host in `url` is then the name under which the Sentinels know the primary."""
+    given: dict[str, Any] = redis.connection.parse_url(url)  # type: ignore[no-untyped-call]
+    given.pop("port", None)
+    given["ssl"] = given.pop("connection_class", None) is redis.SSLConnection
+    watch: Any = redis.Sentinel([])
+    quick = options | {"socket_timeout": 1}
+    watch.sentinels = [redis.Redis.from_url(each, **quick) for each in sentinels]
+    client: redis.Redis = watch.master_for(
+        given.pop("host", ""), redis_connect_func=on_connect, **options | given
+    )
+    return client
 
 
 def check_schema(store: Store) -> None:

@@ -2,68 +2,79 @@
 
 from collections.abc import Mapping
 
-from coreherd_shared.assignments import Assignment, Goodbye, Hello, Orders, Progress
+from msgspec import structs
+
+from coreherd_shared.assignments import Assignment, Goodbye, Orders, Progress, Report
 from coreherd_shared.codec import pack, unpack
 from coreherd_shared.gpus import Reading
 from coreherd_shared.jobs import JobSpec, Placement, Request, Share
 from coreherd_shared.store import keys
-from coreherd_shared.store.connection import Store
+from coreherd_shared.store.connection import Store, fields
 
 HEARTBEAT_SECONDS = 5
-_SILENT_SECONDS = 4 * HEARTBEAT_SECONDS
+SILENT_SECONDS = 4 * HEARTBEAT_SECONDS
 
 
-def beat(
-    store: Store, host: str, hello: Hello, first: bool, readings: Mapping[str, Reading] = {}
-) -> bool:
-    """True if the host has just (re)joined."""
-    lifetime = _SILENT_SECONDS * 1000
-    return bool(
-        store.run(
-            "heartbeat",
-            host=host,
-            hello=pack(hello),
-            first=first,
-            readings=pack(readings),
-            lifetime_ms=lifetime,
-        )
+class NameInUseError(Exception):
+    def __init__(self, seconds_left: float) -> None:
+        self.seconds_left = seconds_left  # unless the other agent beats again
+
+
+def beat(store: Store, host: str, incarnation: str, readings: Mapping[str, Reading] = {}) -> bool:
+    """True if the last beat had run out, so that the host must say Hello again."""
+    lapsed, taken_ms = store.run(
+        "heartbeat",
+        host=host,
+        incarnation=incarnation,
+        readings=pack(readings),
+        lifetime_ms=SILENT_SECONDS * 1000,
     )
+    if taken_ms:
+        raise NameInUseError(taken_ms / 1000)
+    return bool(lapsed)
 
 
-def say_goodbye(store: Store, host: str) -> None:
-    store.run("report", host=host, report=pack(Goodbye()), leaving=True)
-
-
-def report(store: Store, host: str, progress: Progress) -> None:
-    finished = progress.assignment if progress.done else None
-    store.run("report", host=host, report=pack(progress), finished=finished)
+def report(store: Store, host: str, news: Report) -> None:
+    finished = news.assignment if isinstance(news, Progress) and news.done else None
+    leaving = isinstance(news, Goodbye)
+    store.commit("report", host=host, report=pack(news), finished=finished, leaving=leaving)
 
 
 def assigned(store: Store, host: str) -> set[str]:
     return {each.decode() for each in store.redis.smembers(keys.ASSIGNED % host)}
 
 
-def read_assignment(store: Store, host: str, assignment: str) -> Assignment | None:
-    found: dict[bytes, bytes] = store.redis.hgetall(keys.ASSIGNMENT % (host, assignment))
+def take(store: Store, host: str, assignment: str, mark: str) -> Assignment | None:
+    """The first `mark` that an assignment is read with stays, as its `taken_as`."""
+    found = fields(store.commit("take", host=host, id=assignment, mark=mark))
     if not found:
         return None
-    cancelled = (name.partition(b":")[2] for name in found if name.startswith(b"cancel:"))
+    share, request = unpack(found[b"share"], Share), unpack(found[b"request"], Request)
     return Assignment(
         id=assignment,
         job=int(found[b"job"]),
         spec=unpack(found[b"spec"], JobSpec),
-        request=unpack(found[b"request"], Request),
+        request=structs.replace(request, time=share.time or request.time),
         environment=unpack(found[b"environment"], dict[str, str]),
         script=found[b"script"],
-        share=unpack(found[b"share"], Share),
+        share=share,
         members=tuple(sorted(map(int, found[b"members"].split()))),
-        incarnation=found[b"incarnation"].decode(),
+        taken_as=found[b"taken_as"].decode(),
         token=found.get(b"token", b"").decode(),
         placement=unpack(found[b"placement"], Placement) if b"placement" in found else None,
-        orders=Orders(
-            go=b"go" in found,
-            addresses=tuple(found.get(b"go", b"").decode().split()),
-            stop=found[b"stop"].decode() if b"stop" in found else None,
-            cancelled=tuple(sorted(map(int, cancelled))),
-        ),
+        orders=_orders(found),
+    )
+
+
+def _orders(found: dict[bytes, bytes]) -> Orders:
+    def numbered(prefix: bytes) -> list[int]:
+        return sorted(int(name[len(prefix) :]) for name in found if name.startswith(prefix))
+
+    signals = (found[b"signal:%d" % count].split() for count in numbered(b"signal:"))
+    return Orders(
+        go=b"go" in found,
+        addresses=tuple(found.get(b"go", b"").decode().split()),
+        stop=found[b"stop"].decode() if b"stop" in found else None,
+        cancelled=tuple(numbered(b"cancel:")),
+        signals=tuple((int(number), int(position)) for number, position in signals),
     )

@@ -14,16 +14,34 @@ _CLUSTER = "the cluster"
 
 def violations(store: Store) -> list[str]:
     """Reads everything in one step, so it may be called on a busy cluster; Redis waits for it."""
-    cluster, ledgers, jobs = store.run("snapshot")
+    cluster, ledgers, jobs, backlog, standings = store.run("snapshot")
     totals = fields(cluster)
     claims = [json.loads(claim) for *_, allocations in jobs for claim, _ in allocations if claim]
     books = {host.decode(): fields(ledger) for host, ledger in ledgers}
     found = [*_core_faults(books, claims), *_amount_faults({**books, _CLUSTER: totals}, claims)]
-    if len(jobs) != (accepted := int(totals.get(b"last_job", 0))):
-        found.append(f"{accepted} jobs were accepted, but {len(jobs)} are listed")
+    accepted, expired = (int(totals.get(name, 0)) for name in (b"last_job", b"expired"))
+    if len(jobs) != accepted - expired:
+        found.append(f"{accepted} jobs were accepted and {expired} expired, but {len(jobs)} remain")
+    found += _total_faults(totals, fields(backlog), [fields(flat) for _, _, flat, *_ in jobs])
+    rates = sum(int(standing.split()[2]) for standing in fields(standings).values())
+    if rates != (claimed := sum(claim["rate"] for claim in claims)):
+        found.append(f"users are charged at a rate of {rates}, but their jobs' is {claimed}")
     for job in jobs:
         found += _job_faults(*job)
     return found
+
+
+def _total_faults(
+    totals: dict[bytes, bytes], backlog: dict[bytes, bytes], records: list[dict[bytes, bytes]]
+) -> Iterator[str]:
+    unplaced = Counter(record[b"user"] for record in records if b"backlog" in record)
+    counted = {name[5:]: int(count) for name, count in backlog.items() if name[:5] == b"user:"}
+    if counted != unplaced:
+        yield f"users' waiting jobs are counted as {counted}, but are {dict(unplaced)}"
+    ended = (record for record in records if b"ended" in record)
+    weight = sum(int(record[b"size"]) + int(record[b"bytes"]) // 4096 for record in ended)
+    if weight != int(totals.get(b"kept", 0)):
+        yield f"finished jobs weigh {weight}, but are counted as {int(totals.get(b'kept', 0))}"
 
 
 def _core_faults(books: dict[str, dict[bytes, bytes]], claims: list[Any]) -> Iterator[str]:
@@ -38,6 +56,10 @@ def _core_faults(books: dict[str, dict[bytes, bytes]], claims: list[Any]) -> Ite
         for name, owner in ledger.items()
         if name.startswith(b"core:")
     }
+    tenures = {(h, name[7:].decode()) for h in books for name in books[h] if name[:7] == b"tenure:"}
+    held = {(host["name"], claim["allocation"]) for claim in claims for host in claim["hosts"]}
+    for host, allocation in tenures ^ held:
+        yield f"{host} and allocation {allocation} disagree on whether it is there"
     for host, core in owners.keys() | booked.keys():
         if owners.get((host, core)) != booked.get((host, core)):
             yield (
@@ -84,7 +106,8 @@ def _job_faults(
     if not bool(active) == (state in ("pending", "running")) == bool(waiting or allocations):
         yield f"job {name} is {state}, with {waiting} waiting and {len(allocations)} allocations"
     throttle = int(record.get(b"throttle", len(allocations) + 1))
-    if bool(listed) != (waiting > 0 and len(allocations) < throttle):
+    free_to_start = b"held" not in record and b"awaited" not in record
+    if bool(listed) != (waiting > 0 and len(allocations) < throttle and free_to_start):
         yield f"job {name} has {waiting} waiting but is {'' if listed else 'not '}in the queue"
-    if len(allocations) > throttle:
-        yield f"job {name} has {len(allocations)} allocations, past its throttle of {throttle}"
+    if b"awaited" in record and allocations:
+        yield f"job {name} was placed before its dependencies were met"

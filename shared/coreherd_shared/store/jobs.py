@@ -1,73 +1,91 @@
-"""Submitting, reading and cancelling jobs."""
+"""Submitting jobs, and all that their owners may do to them afterwards."""
 
+import signal
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from msgspec import Struct
-
-from coreherd_shared.codec import digest, pack, unpack
-from coreherd_shared.jobs import EXIT_CANCELLED, JobSpec, Outcome, Placement, Request, Submission
+from coreherd_shared.codec import digest, pack
+from coreherd_shared.config.model import Queue
+from coreherd_shared.jobs import (
+    EXIT_CANCELLED,
+    UNLIMITED,
+    Dependency,
+    JobSpec,
+    Outcome,
+    Request,
+    Submission,
+)
 from coreherd_shared.store import keys
-from coreherd_shared.store.connection import Store, fields
+from coreherd_shared.store.connection import Store
+from coreherd_shared.store.records import JobRecord, position_text
 
 # A key that the client made up only has to outlast its retries.
 _RETRY_KEY_SECONDS = 3600
+# Of one user's waiting jobs; an environment or script that is stored already counts nothing.
+MOST_WAITING_BYTES = 2**29
 
-Receipt = Literal["new", "repeated", "conflict"]
-
-
-class Result(Struct, frozen=True):
-    outcome: Outcome
-    ended: float
-
-
-class LiveAllocation(Struct, frozen=True):
-    hosts: list[str]
-    running: int | None
-    holds_member: bool
-    token: str
-    addresses: list[str]  # of each host's keeper; empty text until it has reported
+Receipt = Literal[
+    "new", "repeated", "conflict", "unknown_job", "user_full", "too_bulky", "queue_full"
+]
+Authority = Literal["owner", "administrator"]
+# "done", or the obstacle; each script lists its own.
+Done = str
 
 
-class JobRecord(Struct, frozen=True):
-    id: int
-    spec: JobSpec
-    request: Request
-    state: str
-    waiting: int
-    ended_counts: dict[str, int]
-    submitted: float
-    started: float | None
-    ended: float | None
-    outcome: Outcome | None  # of the member that decides how the job ends
-    deciding_position: int | None
-    cancel: Outcome | None
-    events: list[tuple[float, str]]
-    allocations: list[LiveAllocation]
-    result: Result | None  # of the member asked about
-    placement: Placement | None  # that member's, or else the latest
-
-
-def submit(store: Store, submission: Submission) -> tuple[Receipt, int]:
+def submit(
+    store: Store, submission: Submission, queues: Sequence[Queue], most_waiting: int | None
+) -> tuple[Receipt, int]:
+    """The job counts as waiting in the first of `queues` that has room for it to."""
     spec = submission.spec
     request = pack(submission.request)
     blobs = {"environment": pack(submission.environment), "script": submission.script}
-    marks = {"throttle": spec.array and spec.array.throttle, "batch": spec.batch}
-    marks["mail"] = spec.mail is not None
-    receipt, job = store.run(
+    extras = {"options": submission.options, "after": submission.after}
+    marks = {
+        "throttle": spec.array and spec.array.throttle,
+        "batch": int(spec.batch),
+        "mail": int(spec.mail is not None),
+        "retries": submission.retries,
+        "held": submission.held and "owner",
+    }
+    receipt, job = store.commit(
         "submit",
         key=_stored_key(submission),
         key_seconds=None if submission.key_is_users else _RETRY_KEY_SECONDS,
         fingerprint=submission.fingerprint,
-        spec=pack(spec),
-        request=request,
+        user=spec.user,
         shape=digest(request),
         size=spec.array.size if spec.array else 1,
-        marks={name: int(value) for name, value in marks.items() if value},
+        parts={"spec": pack(spec), "request": request}
+        | {name: pack(value) for name, value in extras.items() if value},
+        marks={name: str(value) for name, value in marks.items() if value},
         blobs={
             name: {"digest": digest(data), "data": data} for name, data in blobs.items() if data
         },
+        after=[_dependency_for_lua(each) for each in submission.after],
+        queues=[
+            (each.name, _limit(each.limits.max_waiting), _limit(each.each_user.max_waiting))
+            for each in queues
+        ],
+        most_jobs=_limit(most_waiting),
+        most_bytes=MOST_WAITING_BYTES,
     )
     return receipt.decode(), int(job)
+
+
+def _limit(limit: int | None) -> int:
+    return UNLIMITED if limit is None else limit
+
+
+def _dependency_for_lua(after: Dependency) -> dict[str, object]:
+    how = "did not complete" if after.condition == "success" else "completed"
+    flag = "--after" if after.condition == "success" else "--after-failure"
+    reason = f"its dependency can never be met: job {after.name} {how}, and it has {flag}"
+    entry: dict[str, object] = {
+        "job": str(after.job),
+        "condition": after.condition,
+        "outcome": pack(Outcome("cancelled", EXIT_CANCELLED, reason)),
+    }
+    return entry if after.position is None else entry | {"position": str(after.position)}
 
 
 def was_submitted(store: Store, submission: Submission) -> bool:
@@ -80,77 +98,47 @@ def _stored_key(submission: Submission) -> str:
 
 def cancel(store: Store, job: int, position: int | None, reason: str) -> bool:
     """False if it had already ended."""
-    cancelled = store.run(
+    cancelled = store.commit(
         "cancel",
         job=str(job),
-        position=_text(position),
+        position=position_text(position),
         reason=reason,
         outcome=pack(Outcome("cancelled", EXIT_CANCELLED, reason)),
     )
     return bool(cancelled)
 
 
-def list_jobs(store: Store, include_ended: bool, limit: int) -> list[int]:
-    """The oldest unfinished jobs, then as many of those that ended last as there is room for."""
-    jobs = store.redis.zrange(keys.ACTIVE_JOBS, 0, limit - 1)
-    if include_ended and len(jobs) < limit:
-        jobs += store.redis.zrevrange(keys.ENDED_JOBS, 0, limit - len(jobs) - 1)
-    return sorted(set(map(int, jobs)))
+def set_held(store: Store, job: int, hold: bool, by: Authority) -> Done:
+    return _do(store, "hold", job, hold=hold, by=by)
 
 
-def read_job(store: Store, job: int, position: int | None = None) -> JobRecord | None:
-    reply = store.run("read_job", job=str(job), position=_text(position))
-    if not reply:
-        return None
-    flat, events, result, placement, live = reply
-    found = fields(flat)
-    started, ended = (found.get(name) for name in (b"started", b"ended"))
-    outcome, cancelled = (found.get(name) for name in (b"outcome", b"cancel"))
-    return JobRecord(
-        id=job,
-        spec=unpack(found[b"spec"], JobSpec),
-        request=unpack(found[b"request"], Request),
-        state=found[b"state"].decode(),
-        waiting=int(found[b"waiting"]),
-        ended_counts={
-            name.decode().removeprefix("count:"): int(count)
-            for name, count in found.items()
-            if name.startswith(b"count:")
-        },
-        submitted=_seconds(found[b"submitted"]),
-        started=_seconds(started) if started else None,
-        ended=_seconds(ended) if ended else None,
-        outcome=unpack(outcome, Outcome) if outcome else None,
-        deciding_position=int(found[b"position"]) if found.get(b"position") else None,
-        cancel=unpack(cancelled, Outcome) if cancelled else None,
-        events=[_event(event) for event in events],
-        allocations=[_live(*allocation) for allocation in live],
-        result=_result(result) if result else None,
-        placement=unpack(placement, Placement) if placement else None,
+def requeue(store: Store, job: JobRecord, position: int | None, failed: bool) -> Done:
+    mail = job.spec.mail is not None
+    return _do(store, "requeue", job.id, position=position_text(position), failed=failed, mail=mail)
+
+
+def send_signal(store: Store, job: int, position: int | None, sent: signal.Signals) -> Done:
+    at = position_text(position)
+    return _do(store, "signal", job, position=at, number=sent.value, name=sent.name)
+
+
+def change(
+    store: Store, job: JobRecord, request: Request, spec: JobSpec, options: Mapping[str, object]
+) -> Done:
+    packed = pack(request)
+    return _do(
+        store,
+        "change",
+        job.id,
+        shape=digest(packed),
+        request=packed,
+        spec=pack(spec),
+        options=pack(options),
+        throttle=spec.array and spec.array.throttle,
+        **{"from": job.shape},
     )
 
 
-def _live(
-    hosts: bytes, running: bytes, holds: int, token: bytes, addresses: list[bytes]
-) -> LiveAllocation:
-    position = int(running) if running else None
-    decoded = [address.decode() for address in addresses]
-    return LiveAllocation(hosts.decode().split(), position, bool(holds), token.decode(), decoded)
-
-
-def _text(position: int | None) -> str | None:
-    return None if position is None else str(position)
-
-
-def _seconds(milliseconds: bytes) -> float:
-    return int(milliseconds) / 1000
-
-
-def _event(stored: bytes) -> tuple[float, str]:
-    time, what = stored.split(b" ", 1)
-    return _seconds(time), what.decode()
-
-
-def _result(stored: bytes) -> Result:
-    time, _allocation, outcome = stored.split(b" ", 2)
-    return Result(unpack(outcome, Outcome), _seconds(time))
+def _do(store: Store, script: str, job: int, **arguments: object) -> Done:
+    verdict: Done = store.commit(script, job=str(job), **arguments).decode()
+    return verdict

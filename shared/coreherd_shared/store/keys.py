@@ -4,30 +4,53 @@ SCHEMA_VERSION = 1
 
 # string: SCHEMA_VERSION, as written by the first daemon
 SCHEMA = "herd:schema"
-# hash: last_job, config (its version), revision (counts changes of hosts), openings (counts
-# events after which more might fit), used:RESOURCE (cluster-wide consumables)
+# hash: last_job, expired (counts jobs), kept (the weight of those that have ended), config (its
+# version), revision (counts changes of hosts), openings (counts events after which more might
+# fit), used:RESOURCE (limits and cluster-wide consumables), closed:QUEUE (the reason)
 CLUSTER = "herd:cluster"
-# string: ConfigSource
-CONFIG = "herd:config"
+# hash: lost_claims (proposals that another allocator, or a change, had overtaken)
+COUNTERS = "herd:counters"
+# hash: version -> "MILLISECONDS Revision"
+CONFIGS = "herd:configs"
+# hash: user -> "USE MILLISECONDS RATE", for fair share
+STANDINGS = "herd:standings"
+# hash: what has never been placed, counted under user:USER, queue:QUEUE, both, and bytes:USER
+BACKLOG = "herd:backlog"
 
-# hash: spec, request, shape, environment, script, fingerprint, key, state, size, waiting,
-# next (the first position never granted), throttle, batch, mail, pace, submitted, started,
-# ended, cancel, count:STATE, allocation (the latest), and of the deciding member: end_state,
-# outcome, position
+# hash. As submitted: spec, request, options, shape, environment, script, fingerprint, key, user,
+# size, bytes, throttle, batch, mail, retries, after, submitted.
+# While it waits: backlog (the queue that it counts under), held, awaited (unmet dependencies).
+# As it goes: state, waiting, next (the first position never granted), pace, started, ended,
+# cancel, count:STATE, allocation (the latest), setback:HOST, setbacks, watched:POSITION, mailer.
+# Of the deciding member: end_state, outcome, position.
+# For accounting: core_ms, gpu_ms, cpu_ms, memory, peak, unaccounted
 JOB = "herd:job:%s"
 # list: "MILLISECONDS what happened"
 JOB_EVENTS = "herd:job:%s:events"
 # hash: position -> "MILLISECONDS ALLOCATION Outcome", for members that have ended
 JOB_RESULTS = "herd:job:%s:results"
-# set: positions that were granted, and given back unstarted
+# hash: position -> state, for those of them that did not complete
+JOB_FAILURES = "herd:job:%s:failures"
+# hash: position -> how often it was lost
+JOB_LOSSES = "herd:job:%s:losses"
+# set: positions that were granted, and are to be granted again
 JOB_RETURNED = "herd:job:%s:returned"
 # set: ids of the job's live allocations
 JOB_ALLOCATIONS = "herd:job:%s:allocations"
 # hash: allocation id -> Placement, kept after the allocation has gone
 JOB_PLACEMENTS = "herd:job:%s:placements"
-# sorted sets of job ids, scored by id and by the time of ending
+# hash: "JOB CONDITION POSITION" -> the Outcome of that job should this one disappoint it
+JOB_DEPENDENTS = "herd:job:%s:dependents"
+# set: jobs with news for their dependents
+DUE_JOBS = "herd:jobs:due"
+# sorted sets of job ids, scored by id and by the time of ending; each also for one user
 ACTIVE_JOBS = "herd:jobs:active"
 ENDED_JOBS = "herd:jobs:ended"
+USER_ACTIVE_JOBS = "herd:jobs:active:%s"
+USER_ENDED_JOBS = "herd:jobs:ended:%s"
+# list: jobs that have ended and are in no accounting file yet; string, expiring: who writes them
+UNACCOUNTED = "herd:jobs:unaccounted"
+ACCOUNTANT = "herd:accountant"
 # string, by uid and key: the id of the job that the submission made
 SUBMISSION = "herd:submission:%s"
 # hash, by digest: data (an environment or a script), jobs (how many refer to it)
@@ -35,8 +58,8 @@ BLOB = "herd:blob:%s"
 # channel: "JOB" when a job, or any of its members, has ended
 ENDINGS = "herd:endings"
 
-# hash, expiring once no job waits with this request: request, matches, config (matched under),
-# pools
+# hash, expiring once no job waits with this request: request, user, matches, config (matched
+# under), pools
 SHAPE = "herd:shape:%s"
 # sorted set: its jobs that could take an allocation now, oldest first
 SHAPE_JOBS = "herd:shape:%s:jobs"
@@ -47,32 +70,42 @@ UNMATCHED_SHAPES = "herd:shapes:unmatched"
 POOLS = "herd:pools"
 # set: shapes that a queue of the pool accepts
 POOL_SHAPES = "herd:pool:%s:shapes"
-# hash, expiring: holder, again (another allocator was woken meanwhile)
+# hash, expiring: allocator, again (another was woken meanwhile)
 POOL_LEASE = "herd:pool:%s:lease"
+# hash: pool -> "JOB SHAPE FIRM", the holder of its reservation
+HOLDERS = "herd:holders"
 
-# hash: job, hosts, claim (JSON, for the release), host:NAME (assigned, prepared, ended or
-# done), address:NAME (of its keeper), token, unprepared, undone, go (when), stop, running, and
-# across hosts: end_state, outcome
+# hash: job, hosts, claim (JSON, for the release), placed, host:NAME (assigned, prepared, ended or
+# done), address:NAME (of its keeper), token, unprepared, undone, go (when), stop, running, last
+# (when a host last had a process), signals, cancel:POSITION, requeue, requeue:POSITION, and across
+# hosts: end_state, outcome, spent:NAME
 ALLOCATION = "herd:allocation:%s"
 # set: granted positions that have neither ended nor been returned
 ALLOCATION_MEMBERS = "herd:allocation:%s:members"
-# hash, by host: hardware, incarnation, hello, up, drained, core:CPU (its allocation),
-# used:RESOURCE
+
+# hash, by host: hardware, version, hello, up, drained, window, core:CPU (its allocation),
+# used:RESOURCE, tenure:ALLOCATION ("MILLISECONDS Tenure"), and since its last good start:
+# failures, failed_for
 LEDGER = "herd:ledger:%s"
-# sorted sets of hosts, scored by the revision of their last change and by when to check ALIVE
+# sorted sets of hosts, scored by: the revision of their last change; when to check ALIVE; when
+# they were marked down, while they have assignments; and when their window ends
 CHANGED_HOSTS = "herd:hosts:changed"
 DUE_HOSTS = "herd:hosts:due"
+SILENT_HOSTS = "herd:hosts:silent"
+WINDOWS = "herd:hosts:windows"
 
 # An agent touches only the keys under its own herd:host:NAME: and the allocators' stream,
 # and reads SCHEMA.
 # string, expiring: present while the agent beats; its cards' Readings, by UUID
 ALIVE = "herd:host:%s:alive"
+# string, expiring: the incarnation of the agent that has this name
+OWNER = "herd:host:%s:owner"
 # list: Reports that no allocator has applied yet
 REPORTS = "herd:host:%s:reports"
 # set: ids of the host's assignments
 ASSIGNED = "herd:host:%s:assigned"
-# hash: job, spec, request, environment, script, share, members, incarnation, token, placement (on
-# the first host), and the orders: go (keepers' addresses), stop, cancel:POSITION
+# hash: job, spec, request, environment, script, share, members, token, placement (on the first
+# host), taken_as, and the orders: go (keepers' addresses), stop, cancel:POSITION, signal:COUNT
 ASSIGNMENT = "herd:host:%s:assignment:%s"
 # streams: the host's queue, and what was set aside from it
 HOST_STREAM = "herd:host:%s:messages"

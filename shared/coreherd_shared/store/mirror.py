@@ -1,34 +1,31 @@
-"""The configuration and the hosts: changing them, and following their changes in memory."""
+"""Follows the configuration and the hosts in memory."""
 
+import contextlib
 from collections.abc import Sequence
 from functools import lru_cache
 
 from msgspec import structs
 
 from coreherd_shared.assignments import Hardware
-from coreherd_shared.cluster import Cluster, Ledger, build_cluster, describe_host
-from coreherd_shared.codec import pack, unpack
+from coreherd_shared.cluster import Cluster, Ledger, Window, build_cluster, describe_host
+from coreherd_shared.codec import unpack
 from coreherd_shared.config.load import load_config
 from coreherd_shared.config.model import Config, ConfigSource
 from coreherd_shared.gpus import Reading
-from coreherd_shared.store import keys
-from coreherd_shared.store.connection import Store, fields
+from coreherd_shared.jobs import Tenure
+from coreherd_shared.store import administration, keys
+from coreherd_shared.store.connection import Store, fields, stamped
 from coreherd_shared.topology import Topology
-
-
-def apply_config(store: Store, source: ConfigSource) -> int:
-    return int(store.run("configure", source=pack(source)))
-
-
-def set_drained(store: Store, host: str, reason: str | None) -> None:
-    store.run("drain", host=host, reason=None if reason is None else pack(reason))
 
 
 def read_readings(store: Store, hosts: Sequence[str]) -> dict[str, dict[str, Reading]]:
     """By host and UUID, as of each host's last heartbeat."""
     beats = store.redis.mget([keys.ALIVE % host for host in hosts]) if hosts else []
-    found = zip(hosts, beats, strict=True)
-    return {host: unpack(beat, dict[str, Reading]) for host, beat in found if beat}
+    readings = {}
+    for host, beat in zip(hosts, beats, strict=True):
+        with contextlib.suppress(ValueError):
+            readings[host] = unpack(beat or b"", dict[str, Reading])
+    return readings
 
 
 class ConfigMirror:
@@ -37,25 +34,31 @@ class ConfigMirror:
         self.version = 0
         self.config = load_config(ConfigSource())
 
-    def refresh(self, known_version: int | None = None) -> Config:
-        if known_version is None:
-            known_version = int(self._store.redis.hget(keys.CLUSTER, "config") or 0)
-        if known_version != self.version:
-            version, stored = self._store.run("read_config")
-            source = unpack(stored, ConfigSource) if stored else ConfigSource()
-            self.config, self.version = load_config(source, stored=True), int(version)
+    def refresh(self, version: int | None = None) -> Config:
+        if version is None:
+            version = administration.config_version(self._store)
+        if version != self.version:
+            revision = administration.read_revision(self._store, version)
+            source = revision.source if revision else ConfigSource()
+            self.config, self.version = load_config(source, stored=True), version
         return self.config
 
 
 class ClusterMirror:
-    """Reads only the hosts that have changed since the last refresh. Not thread-safe."""
+    """Reads only the hosts that have changed since the last refresh. Not thread-safe, but a
+    `Cluster` that it has returned never changes."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._configs = ConfigMirror(store)
+        self._connections_seen = 0
+        self._server = None
+        self._forget()
+
+    def _forget(self) -> None:
+        self._configs = ConfigMirror(self._store)
         self._ledgers: dict[str, Ledger] = {}
         self._revision = 0
-        self.openings = 0
+        self.openings: object = None  # changes whenever more might fit
         self.cluster = build_cluster(self._configs.config, {})
 
     @property
@@ -63,12 +66,11 @@ class ClusterMirror:
         return self._configs.version
 
     def refresh(self) -> Cluster:
-        flat, changed = self._store.run("changes", since=self._revision)
+        now, flat, changed = self._store.run("changes", since=self._revision)
         totals = fields(flat)
         revision = int(totals.get(b"revision", 0))
-        if revision < self._revision:  # Redis was emptied, or restored from a backup
-            self._ledgers, self._revision = {}, 0
-            self.cluster = build_cluster(self._configs.config, {})
+        if (self._server_has_changed() and self._revision) or revision < self._revision:
+            self._forget()
             return self.refresh()
         config = self._configs.refresh(int(totals.get(b"config", 0)))
         ledgers = {host.decode(): read_ledger(fields(ledger)) for host, ledger in changed}
@@ -77,18 +79,31 @@ class ClusterMirror:
             for host, ledger in ledgers.items()
         )
         self._ledgers |= ledgers
-        if only_loads_changed:
-            for host, ledger in ledgers.items():
-                self.cluster.hosts[host] = describe_host(host, config, ledger)
-        else:
-            self.cluster = build_cluster(config, self._ledgers)
-        self.cluster.used = amounts_used(totals)
-        self._revision, self.openings = revision, int(totals.get(b"openings", 0))
+        if not only_loads_changed:
+            self.cluster, ledgers = build_cluster(config, self._ledgers), {}
+        self.cluster = self.cluster.having(
+            [describe_host(host, config, ledger) for host, ledger in ledgers.items()],
+            now=int(now) / 1000,
+            used=amounts_used(totals),
+            closed={
+                k[7:].decode(): unpack(v, str) for k, v in totals.items() if k[:7] == b"closed:"
+            },
+        )
+        self._revision, self.openings = revision, (self._server, totals.get(b"openings"))
         return self.cluster
 
+    def _server_has_changed(self) -> bool:
+        """A replica that takes over, or a restored backup, may lack changes that we have seen."""
+        made = self._store.connections_made
+        if made == self._connections_seen:
+            return False
+        before, self._server = self._server, self._store.redis.info("server")["run_id"]
+        self._connections_seen = made
+        return bool(self._server != before)
 
-def _presence(ledger: Ledger | None) -> tuple[int, bool] | None:
-    return None if ledger is None else (ledger.hello, ledger.up)
+
+def _presence(ledger: Ledger | None) -> object:
+    return ledger and (ledger.hello, ledger.up, ledger.drained, ledger.window)
 
 
 def read_ledger(found: dict[bytes, bytes]) -> Ledger:
@@ -99,7 +114,16 @@ def read_ledger(found: dict[bytes, bytes]) -> Ledger:
         drained=unpack(found[b"drained"], str) if b"drained" in found else None,
         held_cpus=frozenset(int(name[5:]) for name in found if name.startswith(b"core:")),
         used=amounts_used(found),
+        tenures=tuple(_tenure(*field) for field in found.items() if field[0][:7] == b"tenure:"),
+        window=unpack(found[b"window"], Window) if b"window" in found else None,
+        version=unpack(found[b"version"], str) if b"version" in found else "",
     )
+
+
+@lru_cache(maxsize=2048)
+def _tenure(field: bytes, stored: bytes) -> Tenure:
+    began, data = stamped(stored)
+    return structs.replace(unpack(data, Tenure), allocation=field[7:].decode(), began=began)
 
 
 def amounts_used(found: dict[bytes, bytes]) -> dict[str, int]:

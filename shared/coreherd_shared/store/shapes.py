@@ -3,30 +3,13 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-from msgspec import Struct
-
 from coreherd_shared.codec import pack, unpack
 from coreherd_shared.jobs import Match, Request
+from coreherd_shared.lines import Head, Holder, Line, Shape, Standing, Waiting
 from coreherd_shared.store import keys
 from coreherd_shared.store.connection import Store
 
 LEASE_SECONDS = 2
-
-
-class Head(Struct, frozen=True):
-    """A shape's oldest job."""
-
-    job: int
-    waiting: int
-    allocations: int
-    pace: int  # microseconds that a member took lately; 0 if none has ended
-
-
-class Shape(Struct, frozen=True):
-    id: str
-    config: int  # the version that `matches` holds for
-    request: Request
-    matches: tuple[Match, ...]
 
 
 def unmatched_shapes(store: Store) -> list[str]:
@@ -44,14 +27,42 @@ def record_matches(
     store.run("match", shape=shape, config=config, matches=pack(matches), pools=sorted(pools))
 
 
-def begin_pass(store: Store, pool: str, holder: str | None) -> list[tuple[Shape, Head]]:
-    """Empty if nothing waits or the lease is another's. With no `holder`, takes no lease."""
-    waiting = store.run("begin_pass", pool=pool, holder=holder, lease_ms=LEASE_SECONDS * 1000)
-    return [(_shape(*shape), Head(*map(int, head))) for *shape, head in waiting]
+def begin_pass(store: Store, pool: str, allocator: str | None) -> Waiting:
+    """No lines if nothing waits or the lease is another's. With no `allocator`, takes no lease."""
+    reply = store.run("begin_pass", pool=pool, allocator=allocator, lease_ms=LEASE_SECONDS * 1000)
+    if not reply:
+        return Waiting(pool)
+    lines, standings = [], {}
+    for *shape, head, standing in reply[0]:
+        lines.append(Line(_shape(*shape), Head(*map(int, head))))
+        standings[lines[-1].shape.request.user] = read_standing(standing)
+    holders = {name.decode(): _holder(stored) for name, stored in reply[1]}
+    return Waiting(pool, lines, standings, holders.get(pool), holders.keys() - {pool})
 
 
-def end_pass(store: Store, pool: str, holder: str | None, again: bool) -> None:
-    store.run("end_pass", pool=pool, holder=holder, again=again)
+def end_pass(
+    store: Store,
+    waiting: Waiting,
+    allocator: str | None,
+    holder: Holder | None,
+    again: bool,
+    lost: int = 0,
+) -> None:
+    stored = f"{holder.job} {holder.shape} {holder.firm:d}" if holder else ""
+    changed = None if holder == waiting.holder else stored
+    store.run(
+        "end_pass", pool=waiting.pool, allocator=allocator, holder=changed, again=again, lost=lost
+    )
+
+
+def read_standing(stored: bytes) -> Standing:
+    use, milliseconds, rate = map(float, stored.split() or (0, 0, 0))
+    return Standing(use, milliseconds / 1000, rate / 100)
+
+
+def _holder(stored: bytes) -> Holder:
+    job, shape, firm = stored.decode().split()
+    return Holder(int(job), shape, firm == "1")
 
 
 @lru_cache(maxsize=4096)

@@ -2,18 +2,15 @@
 
 import contextlib
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from coreherd_node_agent.keeper import breaches, processes
-from coreherd_node_agent.keeper.cgroup_tree import CgroupTree
 from coreherd_node_agent.keeper.job_cgroup import JobCgroup
 from coreherd_node_agent.keeper.link import Launch
 from coreherd_node_agent.keeper.loop import Loop
 from coreherd_node_agent.keeper.memory_watch import MemoryWatch
 from coreherd_node_agent.keeper.shell import StartError
 from coreherd_shared.jobs import Outcome
-
-_tree: CgroupTree | None = None
 
 
 class Confinement:
@@ -34,6 +31,13 @@ class Confinement:
     def kill(self) -> None:
         """KILL every process of the job, but not the keeper."""
         processes.send_signal(processes.descendants(), signal.SIGKILL)
+
+    def peak_memory(self) -> int | None:
+        return None
+
+    def is_spent(self) -> bool:
+        """After a member of an array: whether the next needs a fresh confinement."""
+        return False
 
     def close(self) -> None:
         """Once no process is left. The keeper may then take another assignment."""
@@ -60,26 +64,27 @@ class _Watched(Confinement):
 
 class _InCgroup(Confinement):
     def __init__(
-        self, loop: Loop, tree: CgroupTree, launch: Launch, on_breach: Callable[[Outcome], None]
+        self,
+        loop: Loop,
+        launch: Launch,
+        files: Mapping[str, int],
+        on_breach: Callable[[Outcome], None],
     ) -> None:
         def end(outcome: Outcome) -> None:
             on_breach(outcome)
             self.kill()
 
-        self._group = JobCgroup(loop, tree, launch, end)
-        try:
-            _before_start(self._group.create)
-        except StartError:
-            self.close()
-            raise
+        self._group = JobCgroup(loop, launch, files, end)
 
     @contextlib.contextmanager
     def spawning(self) -> Iterator[None]:
         try:
-            _before_start(self._group.before_spawn)
+            with _before_start():
+                self._group.before_spawn()
             yield
         finally:
-            _before_start(self._group.after_spawn)
+            with _before_start():
+                self._group.after_spawn()
 
     def breach(self) -> Outcome | None:
         with contextlib.suppress(OSError):
@@ -92,27 +97,33 @@ class _InCgroup(Confinement):
         super().kill()  # for kernels without cgroup.kill, and processes that have moved out
 
     def close(self) -> None:
-        self._group.remove()
+        self._group.leave()
+
+    def peak_memory(self) -> int | None:
+        return self._group.peak_memory()
+
+    def is_spent(self) -> bool:
+        with contextlib.suppress(OSError):
+            return self._group.is_spent()
+        return True
 
 
-def _before_start(step: Callable[[], None]) -> None:
+@contextlib.contextmanager
+def _before_start() -> Iterator[None]:
     try:
-        step()
+        yield
     except OSError as error:
         raise StartError(f"cannot set up its cgroup: {error}") from None
 
 
-def use_cgroups(tree: CgroupTree | None) -> None:
-    """Called in the shepherd, for all the keepers that it forks."""
-    global _tree
-    _tree = tree
-
-
-def confine(loop: Loop, launch: Launch, on_breach: Callable[[Outcome], None]) -> Confinement:
+def confine(
+    loop: Loop, launch: Launch, files: Mapping[str, int], on_breach: Callable[[Outcome], None]
+) -> Confinement:
     """`on_breach` ends the member that runs. Raises StartError."""
     share = launch.assignment.share
-    if _tree:
-        return _InCgroup(loop, _tree, launch, on_breach)
+    if launch.cgroup:
+        with _before_start():
+            return _InCgroup(loop, launch, files, on_breach)
     if share.memory_limit:
         return _Watched(loop, share.host, share.memory_limit, on_breach)
     return Confinement()

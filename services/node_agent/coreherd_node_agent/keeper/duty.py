@@ -4,6 +4,9 @@ import signal
 from collections import deque
 from functools import cache
 
+from msgspec import structs
+
+from coreherd_node_agent import binding
 from coreherd_node_agent.keeper import shell
 from coreherd_node_agent.keeper.confinement import confine
 from coreherd_node_agent.keeper.group import start_failure
@@ -14,8 +17,8 @@ from coreherd_node_agent.keeper.member import Member
 from coreherd_node_agent.keeper.premises import Premises
 from coreherd_node_agent.keeper.stream import Stream, dial
 from coreherd_node_agent.keeper.switchboard import Switchboard
-from coreherd_node_agent.keeper.tasks import plan_program
-from coreherd_shared.jobs import GRANT_SECONDS, Outcome
+from coreherd_node_agent.keeper.tasks import all_cpus, plan_program
+from coreherd_shared.jobs import GRANT_SECONDS, Blame, Outcome
 
 
 class Duty:
@@ -38,6 +41,7 @@ class Duty:
         self._granted = deque(assignment.members)
         self._member: Member | None = None
         self._stopped = False
+        self._signals_sent = 0
         loop.when_signalled(signal.SIGCHLD, self._reap)
         agent.on_orders = self._obey
         switchboard.token = assignment.token
@@ -46,12 +50,7 @@ class Duty:
         self._journal.write(Entry(address=self._switchboard.address))
         self._obey()
         expiry = self._loop.after(GRANT_SECONDS, self._return_granted)
-        try:
-            self._set_up()
-        except shell.StartError as error:
-            outcome = start_failure(error, self._assignment.share.host)
-            while self._granted:
-                self._journal.write(Entry(ended=(self._granted.popleft(), outcome)))
+        self._set_up()
         while self._granted:
             self._run_member(self._granted.popleft())
         self._loop.cancel(expiry)
@@ -67,11 +66,25 @@ class Duty:
 
     def _set_up(self) -> None:
         spec, share = self._assignment.spec, self._assignment.share
-        if spec.stream:
-            several = (share.size > 1 and not spec.batch) or spec.array is not None
-            self.stream = Stream(self._loop, dial(self._loop, spec.stream), several, self.stop)
-        self._premises.confinement = confine(self._loop, self._launch, self._end_member)
-        shell.become_owner(spec)
+        # Nothing that a user controls may come under "host", or they could have the host drained.
+        blame: Blame = "host"
+        try:
+            if self._launch.bind and share.cores:
+                binding.bind_cpus(all_cpus(share))
+            files = self._agent.files
+            self._premises.confinement = confine(self._loop, self._launch, files, self._end_member)
+            shell.become_owner(spec)
+            blame = "unclear"
+            if spec.stream:
+                several = (share.size > 1 and not spec.batch) or spec.array is not None
+                self.stream = Stream(self._loop, dial(self._loop, spec.stream), several, self.stop)
+        except (OSError, shell.StartError) as error:
+            if self._granted:
+                self._give_up(self._granted.popleft(), start_failure(error, share.host), blame)
+
+    def _give_up(self, position: int, outcome: Outcome, blame: Blame) -> None:
+        self._journal.write(Entry(ended=(position, structs.replace(outcome, blame=blame))))
+        self._return_granted()
 
     def _end_member(self, outcome: Outcome) -> None:
         if self._member:
@@ -79,7 +92,8 @@ class Duty:
 
     def _run_member(self, position: int) -> None:
         member = Member(self._premises, position, self.stream, self._note_failure)
-        if member.tasks.prepare(self._plan) and self._wait_for_go():
+        prepared = member.tasks.prepare(self._plan)
+        if prepared and self._wait_for_go():
             self._journal.write(Entry(started=position))
             self._member = member
             member.start()
@@ -87,11 +101,16 @@ class Duty:
             self._agent.tell_soon()
             self._loop.run_until(member.settle)
             self._member = None
-        outcome = member.tasks.finish()
+        outcome = member.finish()
         self._switchboard.hang_up()
-        self._journal.write(
-            Entry(ended=(position, outcome)) if outcome else Entry(returned=(position,))
-        )
+        if not outcome:
+            self._journal.write(Entry(returned=(position,)))
+        elif not prepared:
+            self._give_up(position, outcome, "unclear")
+        else:
+            self._journal.write(Entry(ended=(position, outcome)))
+        if self._granted and self._premises.confinement.is_spent():
+            self._return_granted()
 
     def _wait_for_go(self) -> bool:
         if not self._agent.orders.go:
@@ -107,7 +126,7 @@ class Duty:
 
     def _note_failure(self, outcome: Outcome) -> None:
         """Other hosts should not wait out our grace period to hear of it."""
-        if self._assignment.share.size > len(self._assignment.share.cpus):
+        if self._member and self._assignment.share.size > len(self._assignment.share.cpus):
             self._journal.write(Entry(failure=outcome))
             self._agent.tell_now()
 
@@ -117,6 +136,10 @@ class Duty:
             self.stop(orders.stop)
         if self._member and self._member.position in orders.cancelled:
             self._member.tasks.cancel("cancelled by its owner")
+        for number, position in orders.signals[self._signals_sent :]:
+            if self._member and position in (-1, self._member.position):
+                self._member.tasks.send_signal(number)
+        self._signals_sent = max(self._signals_sent, len(orders.signals))
         if not set(orders.cancelled).isdisjoint(self._granted):
             self._return_granted()
 

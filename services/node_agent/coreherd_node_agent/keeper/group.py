@@ -19,7 +19,7 @@ from coreherd_node_agent.keeper.stdio import Stdio
 from coreherd_node_agent.keeper.stream import Stream
 from coreherd_node_agent.keeper.tasks import Program, ranks_here
 from coreherd_shared.assignments import Assignment
-from coreherd_shared.jobs import EXIT_CANCELLED, EXIT_TIMEOUT, Outcome
+from coreherd_shared.jobs import EXIT_CANCELLED, EXIT_OWN_FAILURE, EXIT_TIMEOUT, Outcome
 from coreherd_shared.units import format_duration
 from coreherd_shared.wording import printable
 
@@ -32,8 +32,15 @@ def forms_world(assignment: Assignment) -> bool:
     return assignment.share.size > 1 and not spec.batch and spec.style.mpi != "none"
 
 
-def start_failure(error: StartError, host: str) -> Outcome:
-    return Outcome("failed", error.exit_code, printable(f"{error} (on {host})"))
+def start_failure(error: StartError | OSError, host: str) -> Outcome:
+    code = error.exit_code if isinstance(error, StartError) else EXIT_OWN_FAILURE
+    return Outcome("failed", code, printable(f"{error} (on {host})"))
+
+
+def timed_out(limit: int) -> Outcome:
+    return Outcome(
+        "timeout", EXIT_TIMEOUT, f"it reached its time limit of {format_duration(limit)}"
+    )
 
 
 def task_failure(who: str, code: int) -> Outcome:
@@ -67,6 +74,7 @@ class Group:
         self._spawned = False
         self._ranks: dict[int, int] = {}
         self._timer: sched.Event | None = None
+        self._warning: sched.Event | None = None
         self._began = time.monotonic()
 
     def prepare(self, plan: Callable[[], Program]) -> bool:
@@ -87,9 +95,12 @@ class Group:
         if self.outcome:
             return
         if limit := self._assignment.request.time:
-            reason = f"it reached its time limit of {format_duration(limit)}"
-            outcome = Outcome("timeout", EXIT_TIMEOUT, reason)
-            self._timer = self._loop.after(limit, lambda: self.end(outcome))
+            self._timer = self._loop.after(limit, lambda: self.end(timed_out(limit)))
+            if warning := self._assignment.spec.warning:
+                number, ahead = warning
+                self._warning = self._loop.after(limit - ahead, lambda: self.send_signal(number))
+        if self._stream:
+            self._stream.ask_for_input()
         try:
             if forms_world(self._assignment):
                 self._joins.open(step, ranks_here(self._assignment))
@@ -100,6 +111,12 @@ class Group:
 
     def cancel(self, reason: str) -> None:
         self.end(Outcome("cancelled", EXIT_CANCELLED, reason))
+
+    def send_signal(self, number: int) -> None:
+        """To the tasks alone, or to the script: their children may not be ready for it."""
+        for pid in self._ranks:
+            with contextlib.suppress(PermissionError):
+                os.kill(pid, number)
 
     def note_exit(self, pid: int, code: int) -> None:
         """`code` is -N for signal N."""
@@ -148,6 +165,7 @@ class Group:
     def finish(self) -> Outcome | None:
         """Once it is over. None if it was neither started nor ended."""
         self._loop.cancel(self._timer)
+        self._loop.cancel(self._warning)
         self._joins.close()
         self._stdio.close()
         if self._stream:

@@ -1,6 +1,7 @@
 """A keeper's end of its connection to the agent, whichever agent that is at the moment."""
 
 import contextlib
+import os
 import sched
 import socket
 from collections.abc import Callable
@@ -18,28 +19,31 @@ _BATCH_SECONDS = 0.05
 
 class Launch(Struct, frozen=True):
     assignment: Assignment
-    journal: str
-    socket: str  # where the keeper waits for the next agent, should this one go
     bind: bool
+    files: tuple[str, ...]  # names for the descriptors that come with it
+    cgroup: str | None = None
 
 
 class Message(Struct, frozen=True, omit_defaults=True):
-    """From an agent to a keeper; one field is set. The keeper only ever answers None."""
+    """From an agent to a keeper; one field is set. The keeper sends its pid, then only None."""
 
     launch: Launch | None = None
     orders: Orders | None = None
 
 
 class AgentLink:
-    def __init__(self, loop: Loop, connection: socket.socket) -> None:
+    def __init__(self, loop: Loop, connection: socket.socket, listener: socket.socket) -> None:
+        """On `listener` comes the next agent, should this one go."""
         self.launch: Launch | None = None
+        self.files: dict[str, int] = {}
         self.orders = Orders()
         self.on_orders: Callable[[], None] | None = None
         self._loop = loop
         self._channel: wire.Channel | None = None
-        self._listener: socket.socket | None = None
         self._news_timer: sched.Event | None = None
+        connection.sendall(wire.encode(os.getpid()))
         self._adopt(connection)
+        loop.when_readable(listener.fileno(), lambda: self._adopt(listener.accept()[0]))
 
     @property
     def connected(self) -> bool:
@@ -58,10 +62,8 @@ class AgentLink:
 
     def finish_launch(self) -> None:
         self.launch = self.on_orders = None
-        if self._listener:
-            self._loop.when_readable(self._listener.fileno(), None)
-            self._listener.close()
-            self._listener = None
+        while self.files:
+            os.close(self.files.popitem()[1])
         self.tell_now()
 
     def _adopt(self, connection: socket.socket) -> None:
@@ -77,21 +79,17 @@ class AgentLink:
             self._channel.fill()
         except OSError:
             self._drop()
-            self._await_next_agent()
             return
         for plain in self._channel.buffered():
             message = from_plain(plain, Message)
             if message.launch:
                 self.launch, self.orders = message.launch, message.launch.assignment.orders
+                self.files = dict(zip(message.launch.files, self._channel.descriptors, strict=True))
+                self._channel.descriptors = []
             elif message.orders:
                 self.orders = message.orders
         if self.on_orders:
             self.on_orders()
-
-    def _await_next_agent(self) -> None:
-        if self.launch and not self._listener:
-            listener = self._listener = wire.listen(self.launch.socket)
-            self._loop.when_readable(listener.fileno(), lambda: self._adopt(listener.accept()[0]))
 
     def _drop(self) -> None:
         if self._channel:

@@ -16,12 +16,13 @@ from coreherd_node_agent.keeper.journal import Entry, JournalWriter
 from coreherd_node_agent.keeper.link import AgentLink
 from coreherd_node_agent.keeper.loop import Loop
 from coreherd_node_agent.keeper.switchboard import Switchboard
+from coreherd_shared import wire
 
 
 class Keeper:
     """Made in a child of the shepherd."""
 
-    def __init__(self, connection: socket.socket) -> None:
+    def __init__(self, connection: socket.socket, socket_path: str) -> None:
         os.setsid()
         processes.adopt_orphans()
         for standard in (0, 1, 2):
@@ -33,16 +34,16 @@ class Keeper:
         self._loop = Loop()
         self._loop.when_signalled(signal.SIGTERM, self._shut_down)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
-        self._agent = AgentLink(self._loop, connection)
+        self._agent = AgentLink(self._loop, connection, wire.listen(socket_path))
         self._switchboard = Switchboard(self._loop)
 
     def run(self) -> None:
         agent = self._agent
         while not self._retiring:
             self._loop.run_until(lambda: agent.launch or not agent.connected or self._retiring)
-            journal = JournalWriter.begin(agent.launch.journal) if agent.launch else None
-            if not journal:
+            if not agent.launch:
                 return
+            journal = JournalWriter(agent.files.pop("journal"))
             try:
                 self._do_duty(journal)
             except Exception:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import cached_property
 
+from msgspec import structs
+
 from coreherd_node_agent.keeper import processes
 from coreherd_node_agent.keeper.director import Director
 from coreherd_node_agent.keeper.group import Group, forms_world
@@ -32,6 +34,8 @@ class Member:
         self.tasks.on_failure = on_failure
         self._premises = premises
         self._side_groups = SideGroups(premises)
+        self._cpu_seconds = 0.0
+        self._largest_process = 0
 
     @cached_property
     def _director(self) -> Director:
@@ -50,7 +54,9 @@ class Member:
         self.tasks.start(WHOLE_JOB)
 
     def reap(self) -> None:
-        for pid, code in processes.reap()[0]:
+        for pid, code, usage in processes.reap():
+            self._cpu_seconds += usage.ru_utime + usage.ru_stime
+            self._largest_process = max(self._largest_process, usage.ru_maxrss * 1024)
             self.tasks.note_exit(pid, code)
             self._side_groups.note_exit(pid, code)
 
@@ -60,6 +66,14 @@ class Member:
             self._side_groups.cancel_all("its job has ended")
         self._side_groups.finish_ended()
         return self.tasks.is_over
+
+    def finish(self) -> Outcome | None:
+        if not (outcome := self.tasks.finish()):
+            return None
+        # Without a cgroup the kernel knows only the largest process, taken to stand for each task.
+        estimate = self._largest_process * len(self._premises.assignment.share.cpus)
+        peak = self._premises.confinement.peak_memory() or estimate
+        return structs.replace(outcome, cpu_seconds=self._cpu_seconds, peak_memory=peak)
 
     def answer(self, peer: Peer, call: Call) -> None:
         if isinstance(call, Inspect):

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import resource
 import signal
 from collections.abc import Collection, Iterable
 
@@ -22,15 +23,13 @@ def adopt_orphans() -> None:
         raise OSError(ctypes.get_errno(), "cannot become a subreaper")
 
 
-def reap() -> tuple[list[tuple[int, int]], bool]:
-    """Children that have exited, each with its code (-N for signal N), and whether any is left."""
+def reap() -> list[tuple[int, int, resource.struct_rusage]]:
+    """Children that have exited: pid, code (-N for signal N), and what each and its own used."""
     exited = []
-    try:
-        while (child := os.waitpid(-1, os.WNOHANG))[0]:
-            exited.append((child[0], os.waitstatus_to_exitcode(child[1])))
-    except ChildProcessError:
-        return exited, False
-    return exited, True
+    with contextlib.suppress(ChildProcessError):
+        while (child := os.wait4(-1, os.WNOHANG))[0]:
+            exited.append((child[0], os.waitstatus_to_exitcode(child[1]), child[2]))
+    return exited
 
 
 def descendants() -> list[psutil.Process]:
@@ -55,9 +54,13 @@ def spawned(spawn_id: str, tasks: Collection[int]) -> list[psutil.Process]:
     return found
 
 
-def marked(marker: str) -> list[psutil.Process]:
-    everyone = psutil.process_iter(["environ"])
-    return [each for each in everyone if (each.info["environ"] or {}).get(MARKER) == marker]
+def marked(marker: str, uid: int) -> list[psutil.Process]:
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.uids().real == uid and process.environ().get(MARKER) == marker:
+                found.append(process)
+    return found
 
 
 def send_signal(processes: Iterable[psutil.Process], number: signal.Signals) -> None:

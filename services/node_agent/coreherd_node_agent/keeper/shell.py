@@ -26,9 +26,19 @@ class StartError(Exception):
 
 
 def become_owner(spec: JobSpec) -> None:
-    """Take on what cannot be put off again. `like` does the rest, only while tasks are spawned."""
+    """Take on what cannot be put off again. `like` does the rest, only while tasks are spawned.
+
+    Raises OSError. Limits come after the uid, so a client cannot claim more than the shepherd has.
+    """
+    if os.geteuid() == 0 and spec.gids:
+        gid, *groups = spec.gids
+        # A user namespace may forbid even setting the groups that we have.
+        if set(groups) != set(os.getgroups()):
+            os.setgroups(groups)
+        os.setresgid(gid, gid, gid)
+        os.setresuid(spec.uid, spec.uid, spec.uid)
     if spec.uid != os.geteuid():
-        raise StartError(f"this host runs jobs only for uid {os.geteuid()}")
+        raise PermissionError(0, f"its shepherd runs as uid {os.geteuid()}, not as root")
     with contextlib.suppress(PermissionError):  # only root may be less nice than its parent
         os.setpriority(os.PRIO_PROCESS, 0, spec.niceness)
     for name, _, hard in spec.limits:

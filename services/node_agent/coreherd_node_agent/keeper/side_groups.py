@@ -96,7 +96,13 @@ class SideGroups:
         """Like a script, it runs once and has all the job's CPUs here."""
         job = self._premises.assignment
         spec = structs.replace(
-            spec, command=command, output=output, error=None, batch=True, style=Style()
+            spec,
+            command=command,
+            output=output,
+            error=None,
+            batch=True,
+            style=Style(),
+            warning=None,
         )
         share = structs.replace(job.share, first_rank=0)
         return structs.replace(job, spec=spec, request=Request(), share=share, script=b"")

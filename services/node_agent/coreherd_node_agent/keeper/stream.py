@@ -71,6 +71,11 @@ class Stream:
         self._copy_to(os.dup(self._terminal))
         return theirs
 
+    def ask_for_input(self) -> None:
+        """Only as the task starts, since a job that is placed again must find its input whole."""
+        if self._input is not None:
+            self.peer.send([0, b""])
+
     def drain(self) -> None:
         """Take what is left in the pipes, now that no process of theirs can write to them."""
         for pipe in list(self._targets):
@@ -87,7 +92,6 @@ class Stream:
     def _copy_to(self, sink: int) -> None:
         os.set_blocking(sink, False)
         self._input = sink
-        self.peer.send([0, b""])
 
     def _watch(self, pipe: int) -> None:
         self._loop.when_readable(pipe, None if self._paused else partial(self._read, pipe))

@@ -1,18 +1,19 @@
 """Takes a keeper's calls, and lets through only those that bear its present job's token."""
 
 import hmac
-import os
 import socket
 from collections.abc import Callable
 from functools import partial
 
 from coreherd_node_agent.keeper.loop import Loop
 from coreherd_node_agent.keeper.peer import Peer
+from coreherd_shared import wire
 from coreherd_shared.codec import from_plain
-from coreherd_shared.keeper_calls import CONNECT_SECONDS, stream_host
+from coreherd_shared.keeper_calls import stream_host
 from coreherd_shared.steps import Call
 
 Answer = Callable[[Peer, Call], None]
+_MOST_STRANGERS = 512
 
 
 class Switchboard:
@@ -24,6 +25,7 @@ class Switchboard:
         self.address = f"{stream_host()}:{self._listener.getsockname()[1]}"
         self._answer: Answer | None = None
         self._peers: list[Peer] = []
+        self._strangers: dict[socket.socket, None] = {}  # the oldest first
         self._early: list[tuple[Peer, Call]] = []
         loop.when_readable(self._listener.fileno(), self._accept)
 
@@ -42,26 +44,44 @@ class Switchboard:
 
     def _accept(self) -> None:
         try:
-            peer = Peer(self._loop, self._listener.accept()[0])
+            stranger = self._listener.accept()[0]
         except OSError:
             return
+        if len(self._strangers) >= _MOST_STRANGERS:
+            self._forget(next(iter(self._strangers))).close()
+        self._strangers[stranger] = None
+        self._loop.when_readable(stranger.fileno(), partial(self._check_token, stranger))
+
+    def _forget(self, stranger: socket.socket) -> socket.socket:
+        del self._strangers[stranger]
+        self._loop.when_readable(stranger.fileno(), None)
+        return stranger
+
+    def _check_token(self, stranger: socket.socket) -> None:
+        """Anyone can connect, so nothing is decoded until its first bytes prove to be the token."""
+        expected = wire.encode([self.token, None])[:-1]
+        try:
+            opening = stranger.recv(len(expected), socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return
+        except OSError:
+            opening = b""
+        if not (self.token and hmac.compare_digest(opening, expected)):
+            self._forget(stranger).close()
+            return
+        peer = Peer(self._loop, self._forget(stranger))
         if len(self._peers) % 1024 == 0:
             self._peers = [each for each in self._peers if not each.closed]
         self._peers.append(peer)
-        silence = self._loop.after(CONNECT_SECONDS, peer.close)
-        peer.on_message = partial(self._greet, peer, partial(self._loop.cancel, silence))
+        peer.on_message = partial(self._greet, peer)
 
-    def _greet(self, peer: Peer, keep_open: Callable[[], None], greeting: object) -> None:
+    def _greet(self, peer: Peer, greeting: object) -> None:
         peer.on_message = lambda _message: None
         try:
-            token, call = from_plain(greeting, tuple[str, Call])
+            _token, call = from_plain(greeting, tuple[str, Call])
         except ValueError:
             peer.close()
             return
-        if not (self.token and hmac.compare_digest(os.fsencode(token), self.token.encode())):
-            peer.close()
-            return
-        keep_open()
         if self._answer:
             self._answer(peer, call)
         else:

@@ -5,9 +5,6 @@
 local job, position, outcome = args.job, args.position, opaque(args.outcome)
 local job_key = K.JOB:format(job)
 if not call('ZSCORE', K.ACTIVE_JOBS, job) then return 0 end
-local allocations = call('SMEMBERS', K.JOB_ALLOCATIONS:format(job))
-
-local function spans_hosts(id) return call('HGET', K.ALLOCATION:format(id), 'hosts'):find(' ') end
 
 local function stop_allocation(id)
   -- One that is already stopping has its outcome.
@@ -18,18 +15,9 @@ local function stop_allocation(id)
 end
 
 local function cancel_whole()
-  if call('HSETNX', job_key, 'cancel', outcome) == 0 then return end
+  if not cancel_waiting(job, outcome) then return end
   note(job, 'cancel requested')
-  local waiting = tonumber(call('HGET', job_key, 'waiting'))
-  if waiting > 0 then count_ended(job, waiting, 'cancelled', outcome) end
-  call('HSET', job_key, 'waiting', 0)
-  for _, id in ipairs(allocations) do stop_allocation(id) end
-end
-
-local function holder_of_member()
-  for _, id in ipairs(allocations) do
-    if call('SISMEMBER', K.ALLOCATION_MEMBERS:format(id), position) == 1 then return id end
-  end
+  for _, id in ipairs(call('SMEMBERS', K.JOB_ALLOCATIONS:format(job))) do stop_allocation(id) end
 end
 
 local function cancel_member(holder)
@@ -40,7 +28,7 @@ local function cancel_member(holder)
   end
   call('SREM', K.JOB_RETURNED:format(job), position)
   call('HINCRBY', job_key, 'waiting', -1)
-  record_result(job, position, '-', 'cancelled', outcome)
+  record_result(job, position, '-', 'cancelled', outcome, now())
 end
 
 if not position then
@@ -48,10 +36,11 @@ if not position then
 elseif call('HEXISTS', K.JOB_RESULTS:format(job), position) == 1 then
   return 0
 elseif call('HEXISTS', job_key, 'cancel') == 0 then
-  cancel_member(holder_of_member())
-elseif not holder_of_member() then
+  cancel_member(holder_of(job, position))
+elseif not holder_of(job, position) then
   return 0
 end
 settle(job)
+wake_pools()  -- it may have had a reservation
 call('PUBLISH', K.ENDINGS, job)
 return 1

@@ -2,15 +2,17 @@
 -- Take all of a placement or none of it, and assign it to its hosts. A full Redis may still
 -- claim, or its queue could never empty.
 -- Returns {'claimed' | 'job_gone' | 'config_changed' | 'taken', the shape's next head}.
--- uses: hosts shapes jobs
+-- uses: hosts shapes jobs use
 local job, id = args.job, args.allocation
 local job_key = K.JOB:format(job)
 
 -- A charge is {resource, amount, capacity}; a negative capacity is no limit.
 local function affordable(ledger, charges)
   for _, charge in ipairs(charges) do
-    local used = tonumber(call('HGET', ledger, 'used:' .. charge[1]) or 0)
-    if charge[3] >= 0 and used + charge[2] > charge[3] then return false end
+    local resource, amount, capacity = unpack(charge)
+    if capacity >= 0 and (call('HGET', ledger, 'used:' .. resource) or 0) + amount > capacity then
+      return false
+    end
   end
   return true
 end
@@ -37,6 +39,7 @@ local function obstacle()
   if not call('ZSCORE', K.SHAPE_JOBS:format(args.shape), job) then return 'job_gone' end
   if config_version() ~= int(args.config) then return 'config_changed' end
   if call('EXISTS', K.ALLOCATION:format(id)) == 1 then return 'taken' end
+  if call('HEXISTS', K.CLUSTER, 'closed:' .. args.queue) == 1 then return 'taken' end
   if not affordable(K.CLUSTER, args.charges) then return 'taken' end
   for _, host in ipairs(args.hosts) do
     if not has_room(host) then return 'taken' end
@@ -70,8 +73,9 @@ local refusal = obstacle()
 if refusal then return {refusal, head_of(args.shape)} end
 
 local members = grant_members()
-local spec, request, environment, script, latest =
-  unpack(call('HMGET', job_key, 'spec', 'request', 'environment', 'script', 'allocation'))
+local spec, request, environment, script, user, state =
+  unpack(call('HMGET', job_key, 'spec', 'request', 'environment', 'script', 'user', 'state'))
+local time = int(now())
 environment, script = blob(environment), blob(script)
 local allocation = K.ALLOCATION:format(id)
 local names = {}
@@ -80,6 +84,7 @@ for i, host in ipairs(args.hosts) do
   local ledger = K.LEDGER:format(host.name)
   for _, core in ipairs(host.cores) do call('HSET', ledger, 'core:' .. core, id) end
   book(ledger, host.charges)
+  call('HSET', ledger, 'tenure:' .. id, time .. ' ' .. opaque(host.tenure))
   touch(host.name)
   assign(host.name, id, 'job', job, 'spec', spec, 'request', request, 'environment', environment,
     'script', i == 1 and script or '', 'share', opaque(host.share),
@@ -88,9 +93,9 @@ for i, host in ipairs(args.hosts) do
   names[i] = host.name
 end
 call('HSET', allocation, 'job', job, 'hosts', table.concat(names, ' '), 'claim', ARGV[1],
-  'unprepared', #names, 'undone', #names, 'token', args.token)
+  'unprepared', #names, 'undone', #names, 'token', args.token, 'placed', time)
 if #names == 1 then
-  call('HSET', allocation, 'go', int(now()))
+  call('HSET', allocation, 'go', time)
   call('HSET', K.ASSIGNMENT:format(names[1], id), 'go', '')
 end
 call('HSET', K.ASSIGNMENT:format(names[1], id), 'placement', opaque(args.placement))
@@ -98,6 +103,10 @@ call('SADD', K.ALLOCATION_MEMBERS:format(id), unpack(members))
 call('SADD', K.JOB_ALLOCATIONS:format(job), id)
 call('HSET', K.JOB_PLACEMENTS:format(job), id, opaque(args.placement))
 call('HSET', job_key, 'allocation', id)
-if not latest then note(job, 'placed') end
+if state == 'pending' and call('SCARD', K.JOB_ALLOCATIONS:format(job)) == 1 then
+  note(job, 'placed')
+end
+leave_backlog(job)
+change_rate(user, args.rate, args.half_life)
 relist(job)
 return {'claimed', head_of(args.shape)}

@@ -1,11 +1,18 @@
 #!lua flags=allow-oom
--- Keep new work off a host (args.reason is set), or let it back on.
+-- Keep new work off hosts from now on (args.reason) or during args.window; with neither, end both.
 -- uses: hosts
-if args.reason then
-  call('HSET', K.LEDGER:format(args.host), 'drained', opaque(args.reason))
-else
-  call('HDEL', K.LEDGER:format(args.host), 'drained')
-  note_opening()
-  wake_pools()
+for _, host in ipairs(args.hosts) do
+  local ledger = K.LEDGER:format(host)
+  if args.reason then
+    call('HSET', ledger, 'drained', opaque(args.reason))
+  elseif args.window then
+    call('HSET', ledger, 'window', opaque(args.window))
+    call('ZADD', K.WINDOWS, args.until_ms and int(args.until_ms) or '+inf', host)
+  else
+    call('HDEL', ledger, 'drained', 'window', 'failures', 'failed_for')
+    call('ZREM', K.WINDOWS, host)
+  end
+  touch(host)
 end
-touch(args.host)
+note_opening()
+wake_pools()

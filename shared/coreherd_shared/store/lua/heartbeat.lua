@@ -1,10 +1,11 @@
 #!lua flags=allow-oom
--- Run by agents. A host whose last beat has run out may be marked down, so it says Hello again.
--- Returns 1 if it said Hello, else 0.
-local alive = K.ALIVE:format(args.host)
-local lapsed = args.first or call('EXISTS', alive) == 0
+-- Run by agents. Returns {whether the last beat had run out, so that the host may be marked down;
+-- for how many more milliseconds another agent has the name}.
+local alive, owner = K.ALIVE:format(args.host), K.OWNER:format(args.host)
+if (call('GET', owner) or args.incarnation) ~= args.incarnation then
+  return {0, math.max(1, call('PTTL', owner))}
+end
+local lapsed = 1 - call('EXISTS', alive)
+call('SET', owner, args.incarnation, 'PX', int(args.lifetime_ms))
 call('SET', alive, opaque(args.readings), 'PX', int(args.lifetime_ms))
-if not lapsed then return 0 end
-call('RPUSH', K.REPORTS:format(args.host), opaque(args.hello))
-wake(K.ALLOCATOR_QUEUE, 'collect', args.host)
-return 1
+return {lapsed, 0}

@@ -9,7 +9,8 @@ if not args.hardware then
   return 'applied'
 end
 local ledger = K.LEDGER:format(host)
-call('HSET', ledger, 'hardware', opaque(args.hardware), 'incarnation', args.incarnation, 'up', 1)
+call('HSET', ledger, 'hardware', opaque(args.hardware), 'version', opaque(args.version), 'up', 1)
+call('ZREM', K.SILENT_HOSTS, host)
 call('HINCRBY', ledger, 'hello', 1)
 call('ZADD', K.DUE_HOSTS, int(now()), host)
 touch(host)

@@ -2,7 +2,7 @@
 -- One consistent look at a job, or at its member args.position.
 -- Returns nothing for an unknown job, else {its hash, events, the member's result, the placement
 -- that matters, {hosts, running position, whether it holds the member, token, keepers'
--- addresses} for each live allocation}.
+-- addresses, hosts out of contact} for each live allocation, the jobs before it in its line}.
 local job, position = args.job, args.position
 local record = call('HGETALL', K.JOB:format(job))
 if #record == 0 then return {} end
@@ -10,7 +10,7 @@ if #record == 0 then return {} end
 local result = position and call('HGET', K.JOB_RESULTS:format(job), position)
 local placed = result and result:match('^%d+ (%S+)')
 if not position then placed = call('HGET', K.JOB:format(job), 'allocation') end
-local live = {}
+local live, any_silent = {}, call('EXISTS', K.SILENT_HOSTS) == 1
 for i, id in ipairs(call('SMEMBERS', K.JOB_ALLOCATIONS:format(job))) do
   local members = K.ALLOCATION_MEMBERS:format(id)
   local hosts, running, token =
@@ -22,7 +22,14 @@ for i, id in ipairs(call('SMEMBERS', K.JOB_ALLOCATIONS:format(job))) do
   for host in words((holds == 1 or id == placed) and hosts or '') do
     addresses[#addresses + 1] = call('HGET', K.ALLOCATION:format(id), 'address:' .. host) or ''
   end
-  live[i] = {hosts, running, holds, token or '', addresses}
+  local silent = {}
+  for host in words(any_silent and hosts or '') do
+    local done = call('HGET', K.ALLOCATION:format(id), 'host:' .. host) == 'done'
+    if not done and call('ZSCORE', K.SILENT_HOSTS, host) then silent[#silent + 1] = host end
+  end
+  live[i] = {hosts, running, holds, token or '', addresses, silent}
 end
 local placement = placed and call('HGET', K.JOB_PLACEMENTS:format(job), placed)
-return {record, call('LRANGE', K.JOB_EVENTS:format(job), 0, -1), result or '', placement or '', live}
+local events = call('LRANGE', K.JOB_EVENTS:format(job), 0, -1)
+local ahead = call('ZRANK', K.SHAPE_JOBS:format(call('HGET', K.JOB:format(job), 'shape')), job)
+return {record, events, result or '', placement or '', live, ahead or 0}

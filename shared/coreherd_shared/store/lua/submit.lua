@@ -1,28 +1,66 @@
 #!lua
--- Store a job, unless its key has been seen.
--- Returns {'new' | 'repeated' | 'conflict', job id}.
+-- Store a job, unless its key has been seen. It counts towards the backlog of the first of
+-- args.queues, each {name, its limit, its limit for one user}, that has room.
+-- Returns {'new' | 'repeated' | 'conflict' | 'unknown_job', a job's id}, or
+-- {'user_full' | 'too_bulky' | 'queue_full', 0}.
 -- uses: shapes jobs
-local submission = K.SUBMISSION:format(args.key)
+local submission, user = K.SUBMISSION:format(args.key), args.user
 local earlier = call('GET', submission)
 if earlier then
+  call('SET', submission, earlier, 'KEEPTTL')  -- a write, so that a replica can be waited for
   local same = call('HGET', K.JOB:format(earlier), 'fingerprint') == args.fingerprint
   return {same and 'repeated' or 'conflict', earlier}
+end
+
+local function has_room(counter, limit, amount)
+  return limit < 0 or (call('HGET', K.BACKLOG, counter) or 0) + amount <= limit
+end
+
+local function queue_with_room()
+  for _, queue in ipairs(args.queues) do
+    local _, all, own = unpack(backlog_counters(user, queue[1]))
+    if has_room(all, queue[2], 1) and has_room(own, queue[3], 1) then return queue[1] end
+  end
+end
+
+local bytes = 0
+for _, part in pairs(args.parts) do bytes = bytes + #opaque(part) end
+for _, blob in pairs(args.blobs) do
+  if call('EXISTS', K.BLOB:format(blob.digest)) == 0 then bytes = bytes + #opaque(blob.data) end
+end
+if not has_room('user:' .. user, args.most_jobs, 1) then return {'user_full', 0} end
+if not has_room('bytes:' .. user, args.most_bytes, bytes) then return {'too_bulky', 0} end
+local queue = queue_with_room()
+if not queue then return {'queue_full', 0} end
+for _, other in ipairs(args.after) do
+  if call('EXISTS', K.JOB:format(other.job)) == 0 then return {'unknown_job', other.job} end
 end
 
 local job = int(call('HINCRBY', K.CLUSTER, 'last_job', 1))
 local key = K.JOB:format(job)
 call('SET', submission, job)
 if args.key_seconds then call('EXPIRE', submission, int(args.key_seconds)) end
-call('HSET', key, 'spec', opaque(args.spec), 'request', opaque(args.request), 'shape', args.shape,
-  'fingerprint', args.fingerprint, 'key', args.key, 'state', 'pending', 'submitted', int(now()),
+call('HSET', key, 'shape', args.shape, 'fingerprint', args.fingerprint, 'key', args.key,
+  'user', user, 'state', 'pending', 'submitted', int(now()), 'backlog', queue, 'bytes', int(bytes),
   'size', int(args.size), 'waiting', int(args.size), 'next', 0)
-for name, value in pairs(args.marks) do call('HSET', key, name, int(value)) end
+for name, part in pairs(args.parts) do call('HSET', key, name, opaque(part)) end
+for name, value in pairs(args.marks) do call('HSET', key, name, value) end
 for name, blob in pairs(args.blobs) do
   call('HSET', key, name, blob.digest)
   call('HSETNX', K.BLOB:format(blob.digest), 'data', opaque(blob.data))
   call('HINCRBY', K.BLOB:format(blob.digest), 'jobs', 1)
 end
+for _, other in ipairs(args.after) do
+  local entry = table.concat({job, other.condition, other.position or '-'}, ' ')
+  call('HINCRBY', key, 'awaited', call('HSET', K.JOB_DEPENDENTS:format(other.job), entry,
+    opaque(other.outcome)))
+  if other.position then call('HSET', K.JOB:format(other.job), 'watched:' .. other.position, 1) end
+  if other.position or not call('ZSCORE', K.ACTIVE_JOBS, other.job) then
+    tell_dependents(other.job)
+  end
+end
+count_backlog(user, queue, bytes, 1)
 call('ZADD', K.ACTIVE_JOBS, job, job)
-note(job, 'submitted')
+call('ZADD', K.USER_ACTIVE_JOBS:format(user), job, job)
 relist(job)
 return {'new', job}

@@ -21,7 +21,13 @@ local function send(stream, queue, actor, subject)
     return '\218' .. string.char(math.floor(#text / 256), #text % 256) .. text
   end
   local message = '\147' .. packed(queue) .. packed(actor) .. '\145' .. packed(subject)
-  call('XADD', stream, '*', 'message', message)
+  -- A stream that a host has spoilt must not leave a script half done.
+  redis.pcall('XADD', stream, '*', 'message', message)
 end
 
 local function wake(queue, actor, subject) send(K.STREAM:format(queue), queue, actor, subject) end
+
+-- A counter that comes to nothing leaves no field behind.
+local function add(key, field, amount)
+  if call('HINCRBY', key, field, int(amount)) == 0 then call('HDEL', key, field) end
+end

@@ -13,6 +13,7 @@ end
 local function mark_down(host)
   call('HDEL', K.LEDGER:format(host), 'up')
   call('ZREM', K.DUE_HOSTS, host)
+  call('ZADD', K.SILENT_HOSTS, 'NX', int(now()), host)
   touch(host)
 end
 
@@ -29,8 +30,7 @@ end
 
 -- The remaining arguments are the assignment's fields and values.
 local function assign(host, id, ...)
-  local incarnation = call('HGET', K.LEDGER:format(host), 'incarnation')
-  call('HSET', K.ASSIGNMENT:format(host, id), 'incarnation', incarnation, ...)
+  call('HSET', K.ASSIGNMENT:format(host, id), ...)
   call('SADD', K.ASSIGNED:format(host), id)
   wake_agent(host, id)
 end

@@ -1,4 +1,36 @@
-local function note(job, what) call('RPUSH', K.JOB_EVENTS:format(job), int(now()) .. ' ' .. what) end
+local MOST_EVENTS = 200
+
+local function note(job, what)
+  local events = K.JOB_EVENTS:format(job)
+  if call('RPUSH', events, int(now()) .. ' ' .. what) > MOST_EVENTS then call('LPOP', events) end
+end
+
+local function backlog_counters(user, queue)
+  return {'user:' .. user, 'queue:' .. queue, 'queue:' .. queue .. ':user:' .. user}
+end
+
+local function count_backlog(user, queue, bytes, change)
+  for _, counter in ipairs(backlog_counters(user, queue)) do add(K.BACKLOG, counter, change) end
+  add(K.BACKLOG, 'bytes:' .. user, change * bytes)
+end
+
+local function leave_backlog(job)
+  local queue, user, bytes = unpack(call('HMGET', K.JOB:format(job), 'backlog', 'user', 'bytes'))
+  if not queue then return end
+  call('HDEL', K.JOB:format(job), 'backlog')
+  count_backlog(user, queue, bytes, -1)
+end
+
+-- What an ended job counts towards `keep_tasks`: its members, and its size past the usual.
+local function weight(job)
+  local size, bytes = unpack(call('HMGET', K.JOB:format(job), 'size', 'bytes'))
+  return size + math.floor(bytes / 4096)
+end
+
+local function tell_dependents(job)
+  call('SADD', K.DUE_JOBS, job)
+  wake(K.ALLOCATOR_QUEUE, 'resolve', job)
+end
 
 -- The first member that does not complete decides how the job ends, unless all of it is cancelled.
 local function count_ended(job, number, state, outcome, position)
@@ -11,24 +43,57 @@ local function count_ended(job, number, state, outcome, position)
   end
 end
 
-local function record_result(job, position, allocation, state, outcome)
-  local result = int(now()) .. ' ' .. allocation .. ' ' .. outcome
-  call('HSET', K.JOB_RESULTS:format(job), position, result)
+local function record_result(job, position, allocation, state, outcome, time)
+  call('HSET', K.JOB_RESULTS:format(job), position, int(time) .. ' ' .. allocation .. ' ' .. outcome)
+  if state ~= 'completed' then call('HSET', K.JOB_FAILURES:format(job), position, state) end
   count_ended(job, 1, state, outcome, position)
+  if call('HDEL', K.JOB:format(job), 'watched:' .. position) == 1 then tell_dependents(job) end
 end
 
--- After any change to a job: list it if it can take more, end it if nothing is left.
-local function settle(job)
-  relist(job)
+-- False if it was cancelled before.
+local function cancel_waiting(job, outcome)
   local key = K.JOB:format(job)
-  local waiting, state, mail = unpack(call('HMGET', key, 'waiting', 'end_state', 'mail'))
-  if waiting ~= '0' or call('EXISTS', K.JOB_ALLOCATIONS:format(job)) == 1 then return end
+  if call('HSETNX', key, 'cancel', outcome) == 0 then return false end
+  local waiting = tonumber(call('HGET', key, 'waiting'))
+  if waiting > 0 then count_ended(job, waiting, 'cancelled', outcome) end
+  call('HSET', key, 'waiting', 0)
+  return true
+end
+
+local function end_job(job, time)
+  local key = K.JOB:format(job)
+  local state, user, mail, started = unpack(call('HMGET', key, 'end_state', 'user', 'mail', 'started'))
   state = state or 'completed'
-  call('HSET', key, 'state', state, 'ended', int(now()))
-  call('DEL', K.JOB_RETURNED:format(job))
+  leave_backlog(job)
+  call('HSET', key, 'state', state, 'ended', int(math.max(time, started or 0)))
   call('ZREM', K.ACTIVE_JOBS, job)
+  call('ZREM', K.USER_ACTIVE_JOBS:format(user), job)
   call('ZADD', K.ENDED_JOBS, int(now()), job)
+  call('ZADD', K.USER_ENDED_JOBS:format(user), int(now()), job)
+  call('HINCRBY', K.CLUSTER, 'kept', int(weight(job)))
+  if call('HSETNX', key, 'unaccounted', 1) == 1 then call('RPUSH', K.UNACCOUNTED, job) end
   note(job, state)
   call('PUBLISH', K.ENDINGS, job)
   if mail then wake(K.ALLOCATOR_QUEUE, 'mail', job) end
+  if call('EXISTS', K.JOB_DEPENDENTS:format(job)) == 1 then tell_dependents(job) end
 end
+
+-- After any change to a job: list it if it can take more, end it if nothing is left.
+local function settle(job, time)
+  relist(job)
+  if call('EXISTS', K.JOB_ALLOCATIONS:format(job)) == 1 then return end
+  local key = K.JOB:format(job)
+  local waiting, size = unpack(call('HMGET', key, 'waiting', 'size'))
+  if waiting == '0' then return end_job(job, time or now()) end
+  if waiting == size and call('HDEL', key, 'started') == 1 then
+    call('HSET', key, 'state', 'pending')
+  end
+end
+
+local function holder_of(job, position)
+  for _, id in ipairs(call('SMEMBERS', K.JOB_ALLOCATIONS:format(job))) do
+    if call('SISMEMBER', K.ALLOCATION_MEMBERS:format(id), position) == 1 then return id end
+  end
+end
+
+local function spans_hosts(id) return call('HGET', K.ALLOCATION:format(id), 'hosts'):find(' ') end

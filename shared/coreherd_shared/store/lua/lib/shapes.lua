@@ -25,7 +25,8 @@ local function list_shape(shape, job)
   local key = K.SHAPE:format(shape)
   call('PERSIST', key)
   if call('HGET', key, 'config') == config_version() then return join_pools(shape) end
-  call('HSET', key, 'request', call('HGET', K.JOB:format(job), 'request'))
+  local request, user = unpack(call('HMGET', K.JOB:format(job), 'request', 'user'))
+  call('HSET', key, 'request', request, 'user', user)
   ask_for_match(shape)
 end
 
@@ -44,17 +45,23 @@ local function head_of(shape)
   return {job, found[1], call('SCARD', K.JOB_ALLOCATIONS:format(job)), found[2] or '0'}
 end
 
+local function unlist(job, shape)
+  local listed = K.SHAPE_JOBS:format(shape)
+  if call('ZREM', listed, job) == 1 and call('EXISTS', listed) == 0 then unlist_shape(shape) end
+end
+
 -- List the job under its shape exactly while it could take another allocation. Joining a shape
 -- that is already listed wakes nobody: the job is behind one that does not fit, or is being placed.
 local function relist(job)
-  local shape, waiting, throttle =
-    unpack(call('HMGET', K.JOB:format(job), 'shape', 'waiting', 'throttle'))
-  local listed = K.SHAPE_JOBS:format(shape)
-  local allocations = call('SCARD', K.JOB_ALLOCATIONS:format(job))
-  if waiting ~= '0' and (not throttle or allocations < tonumber(throttle)) then
-    call('ZADD', listed, job, job)
-    if call('SADD', K.SHAPES, shape) == 1 then list_shape(shape, job) end
-  elseif call('ZREM', listed, job) == 1 and call('EXISTS', listed) == 0 then
-    unlist_shape(shape)
-  end
+  local shape, waiting, throttle, held, awaited =
+    unpack(call('HMGET', K.JOB:format(job), 'shape', 'waiting', 'throttle', 'held', 'awaited'))
+  local throttled = throttle and call('SCARD', K.JOB_ALLOCATIONS:format(job)) >= tonumber(throttle)
+  if waiting == '0' or throttled or held or awaited then return unlist(job, shape) end
+  call('ZADD', K.SHAPE_JOBS:format(shape), job, job)
+  if call('SADD', K.SHAPES, shape) == 1 then list_shape(shape, job) end
+end
+
+local function reshape(job, shape, request)
+  unlist(job, call('HGET', K.JOB:format(job), 'shape'))
+  call('HSET', K.JOB:format(job), 'shape', shape, 'request', request)
 end

@@ -43,21 +43,11 @@ class Cgroup:
     def pids(self) -> set[int]:
         return set(map(int, self.read("cgroup.procs").split()))
 
-    def join(self) -> None:
-        """Move this process here. The kernel may widen its CPU mask, so that is set again."""
-        mask = os.sched_getaffinity(0)
-        self.write("cgroup.procs", 0)
-        with contextlib.suppress(OSError):  # none of those CPUs is in this group
-            os.sched_setaffinity(0, mask)
-
-    def kill(self) -> None:
-        self.write_if_offered("cgroup.kill", 1)
-
     def remove(self) -> bool:
         """False while it holds a process; all that it holds has then been sent KILL."""
         if _remove_folder(self.path):
             return True
-        self.kill()
+        self.write_if_offered("cgroup.kill", 1)
         return all(_remove_folder(group.path) for group in self.subtree())
 
 

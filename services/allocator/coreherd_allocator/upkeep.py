@@ -1,0 +1,43 @@
+"""The allocator's chores by the clock. They run beside its actors, so share no mirror with them."""
+
+import time
+
+from coreherd_shared import accounting
+from coreherd_shared.logs import log
+from coreherd_shared.store import records, upkeep
+from coreherd_shared.store.connection import Store
+from coreherd_shared.store.mirror import ConfigMirror
+
+_LONGEST_SECONDS = 1
+
+
+class Upkeep:
+    def __init__(self, store: Store, name: str, accounting_file: str | None) -> None:
+        self._store = store
+        self._name = name
+        self._file = accounting_file
+        self._configs = ConfigMirror(store)
+
+    def sweep(self) -> list[str]:
+        """Returns the pools in which something waits."""
+        found, policy = upkeep.sweep(self._store), self._configs.refresh().policy
+        for host in found.silent_hosts:
+            upkeep.abandon(self._store, host, policy.lost_after)
+        for job in found.due_jobs:
+            upkeep.resolve_dependents(self._store, job)
+        deadline = time.monotonic() + _LONGEST_SECONDS
+        while self._account() + upkeep.expire(self._store, policy) and time.monotonic() < deadline:
+            pass
+        return found.pools
+
+    def _account(self) -> int:
+        if not self._file or not (ids := upkeep.begin_accounts(self._store, self._name)):
+            return 0
+        ended = (job for job in records.read_jobs(self._store, ids) if job.ended)
+        try:
+            accounting.append(self._file, list(map(accounting.usage_of, ended)))
+        except OSError as error:
+            log.error("cannot write the accounting file, so no job expires", error=str(error))
+            ids = []
+        upkeep.end_accounts(self._store, self._name, ids)
+        return len(ids)

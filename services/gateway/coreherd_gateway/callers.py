@@ -1,0 +1,76 @@
+"""Who is asking. The kernel says so; nothing that a client sends is believed."""
+
+import contextlib
+import ctypes
+import grp
+import os
+import pwd
+import socket
+import struct
+import time
+from functools import lru_cache
+
+from msgspec import Struct
+
+_CREDENTIALS = struct.Struct("iII")
+_SO_PEERGROUPS = 59
+_MOST_GROUPS = 65536
+_NAME_SECONDS = 60
+_NO_LOGIN = 2**32 - 1
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+class Caller(Struct, frozen=True):
+    uid: int
+    user: str
+    gids: tuple[int, ...] = ()  # the primary group, then the others
+    groups: tuple[str, ...] = ()
+    pid: int = 0
+
+    @property
+    def author(self) -> str:
+        """Tells apart administrators who all become root."""
+        with contextlib.suppress(OSError), open(f"/proc/{self.pid}/loginuid") as file:
+            if (login := int(file.read())) not in (self.uid, _NO_LOGIN):
+                return f"{user_name(login)} as {self.user}"
+        return self.user
+
+
+def credentials_of(connection: socket.socket) -> tuple[int, int, int]:
+    """The pid, uid and gid."""
+    packed = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    return _CREDENTIALS.unpack(packed)
+
+
+def caller_of(connection: socket.socket) -> Caller:
+    pid, uid, gid = credentials_of(connection)
+    gids, period = (gid, *_other_groups(connection)), int(time.monotonic() // _NAME_SECONDS)
+    user, groups = _names(uid, gids, period)
+    return Caller(uid, user, gids, groups, pid)
+
+
+def _other_groups(connection: socket.socket) -> list[int]:
+    """Python's own getsockopt holds only 256 of them."""
+    gids = (ctypes.c_uint32 * _MOST_GROUPS)()
+    size = ctypes.c_uint32(ctypes.sizeof(gids))
+    if _libc.getsockopt(
+        connection.fileno(), socket.SOL_SOCKET, _SO_PEERGROUPS, gids, ctypes.byref(size)
+    ):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return gids[: size.value // ctypes.sizeof(ctypes.c_uint32)]
+
+
+@lru_cache(maxsize=1024)
+def _names(uid: int, gids: tuple[int, ...], _period: int) -> tuple[str, tuple[str, ...]]:
+    groups = set()
+    for gid in gids:
+        with contextlib.suppress(KeyError):
+            groups.add(grp.getgrgid(gid).gr_name)
+    return user_name(uid), tuple(sorted(groups))
+
+
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)

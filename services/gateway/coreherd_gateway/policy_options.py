@@ -1,0 +1,41 @@
+"""Reads dependencies and signals. Functions here raise ValueError."""
+
+import signal
+
+from coreherd_shared import units
+from coreherd_shared.errors import UnknownJobError
+from coreherd_shared.jobids import parse_job_id
+from coreherd_shared.jobs import Condition, Dependency
+
+CONDITIONS: dict[str, Condition] = {
+    "after": "success",
+    "after_failure": "failure",
+    "after_any": "any",
+}
+MOST_DEPENDENCIES = 10_000
+
+
+def parse_dependencies(condition: Condition, value: object) -> tuple[Dependency, ...]:
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    names = text.replace(":", " ").replace(",", " ").split()
+    if not 0 < len(names) <= MOST_DEPENDENCIES:
+        raise ValueError(f"takes from 1 to {MOST_DEPENDENCIES:,} job ids, such as 7,8.12")
+    try:
+        return tuple(dict.fromkeys(Dependency(condition, *parse_job_id(name)) for name in names))
+    except UnknownJobError as error:
+        raise ValueError(str(error)) from None
+
+
+def parse_signal(text: str) -> signal.Signals:
+    name = text.strip().upper().removeprefix("SIG")
+    try:
+        return signal.Signals(int(name)) if name.isdecimal() else signal.Signals[f"SIG{name}"]
+    except (KeyError, ValueError):
+        raise ValueError(f"{text!r} is not a signal; write one like USR1 or 10") from None
+
+
+def parse_warning(value: object) -> tuple[int, int]:
+    name, at, ahead = str(value).partition("@")
+    if not at:
+        raise ValueError("say how long before the time limit, as in USR1@60s")
+    return parse_signal(name).value, units.parse_duration(ahead)

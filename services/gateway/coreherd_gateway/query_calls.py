@@ -1,0 +1,77 @@
+"""What a client may ask about jobs. Of another user's, it learns only where and when they run."""
+
+from functools import partial
+
+from msgspec import structs
+
+from coreherd_gateway.awaiting import await_end
+from coreherd_gateway.job_views import job_info
+from coreherd_gateway.outlook import Outlook
+from coreherd_gateway.sightings import with_sightings
+from coreherd_gateway.visit import Found, Later, Visit
+from coreherd_shared.accounting import usage_of
+from coreherd_shared.errors import InvalidRequestError, NotAllowedError
+from coreherd_shared.steps import Access
+from coreherd_shared.store import records, shapes
+from coreherd_shared.views import JobInfo, JobUsage
+
+_MOST_LISTED = 100_000
+_HISTORY_PAGE = 1000
+
+
+def show(visit: Visit, job: str) -> JobInfo:
+    record, index, _ = found = visit.find(job)
+    private = not (visit.owns(record) or visit.is_administrator)
+    info = job_info(record, index, _outlook(visit, fixes=True), brief=False, private=private)
+    live = None if private else _running_allocation(found)
+    if not live or live.out_of_contact:
+        return info
+    return structs.replace(info, tasks=with_sightings(info.tasks, live))
+
+
+def access(visit: Visit, job: str) -> Access:
+    """Where to start a step in a running job. The step runs as the job's owner."""
+    record, index, _ = found = visit.find(job)
+    if not visit.owns(record):
+        raise NotAllowedError(f"job {job} is {record.spec.user}'s, so you may not run inside it")
+    if record.spec.array and index is None:
+        raise InvalidRequestError(f"job {job} is an array; name a member, as {job}.INDEX")
+    if not (live := _running_allocation(found)) or not live.addresses[0]:
+        raise InvalidRequestError(f"job {job} is not running")
+    return Access(live.addresses[0], live.token)
+
+
+def list_jobs(visit: Visit, include_ended: bool, limit: int, user: str | None) -> list[JobInfo]:
+    if not 0 < limit <= _MOST_LISTED:
+        raise InvalidRequestError(f"--limit must be between 1 and {_MOST_LISTED:,}")
+    outlook, sees_all = _outlook(visit, fixes=False), visit.is_administrator
+    ids = records.list_jobs(visit.store, include_ended, limit, user)
+    return [
+        job_info(record, None, outlook, brief=True, private=not (sees_all or visit.owns(record)))
+        for record in records.read_jobs(visit.store, ids)
+    ]
+
+
+def wait(visit: Visit, job: str, timeout: float | None) -> Later:
+    return Later(partial(await_end, visit, job, timeout))
+
+
+def history(
+    visit: Visit, since: float, before: float | None, user: str | None
+) -> tuple[list[JobUsage], float | None]:
+    """A page of finished jobs, the latest first, and what to give as `before` for the next."""
+    ids, following = records.ended_page(visit.store, since, before, _HISTORY_PAGE, user)
+    return [usage_of(job) for job in records.read_jobs(visit.store, ids) if job.ended], following
+
+
+def _outlook(visit: Visit, fixes: bool) -> Outlook:
+    return Outlook(
+        visit.live.current, lambda pool: shapes.begin_pass(visit.store, pool, None), fixes
+    )
+
+
+def _running_allocation(found: Found) -> records.LiveAllocation | None:
+    if found.record.spec.array and found.member is None:
+        return None
+    live = found.record.allocations
+    return next((each for each in live if each.running == (found.position or 0)), None)

@@ -1,0 +1,71 @@
+"""What allocators do by the clock: silent hosts, dependencies, accounting and retention."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from coreherd_shared.assignments import Progress
+from coreherd_shared.codec import pack
+from coreherd_shared.config.policy import Policy
+from coreherd_shared.jobs import EXIT_OWN_FAILURE, Outcome
+from coreherd_shared.store import keys
+from coreherd_shared.store.connection import Store
+
+# However full Redis is of finished jobs, whoever waits for one must get to read it.
+LEAST_KEPT_SECONDS = 60
+ACCOUNTS_AT_ONCE = 200
+_ACCOUNTANT_SECONDS = 30
+
+
+class Findings(NamedTuple):
+    pools: list[str]  # in which something waits
+    silent_hosts: list[str]
+    due_jobs: list[str]  # with news for their dependents
+
+
+def sweep(store: Store) -> Findings:
+    return Findings(*([name.decode() for name in names] for names in store.run("sweep")))
+
+
+def abandon(store: Store, host: str, lost_after: float) -> None:
+    lost = Outcome("lost", EXIT_OWN_FAILURE, f"{host} was out of contact for too long")
+    ids = (each.decode() for each in store.redis.smembers(keys.ASSIGNED % host))
+    store.run(
+        "abandon",
+        host=host,
+        lost_after_ms=lost_after * 1000,
+        assignments=[
+            {
+                "id": each,
+                "unstarted": pack(Progress(each, done=True)),
+                "lost": pack(Progress(each, done=True, abandoned=lost)),
+            }
+            for each in ids
+        ],
+    )
+
+
+def resolve_dependents(store: Store, job: str) -> None:
+    cursor = "0"
+    while (cursor := store.run("resolve", job=job, cursor=cursor).decode()) != "0":
+        pass
+
+
+def begin_accounts(store: Store, allocator: str) -> list[int]:
+    lease = _ACCOUNTANT_SECONDS * 1000
+    jobs = store.run("begin_accounts", allocator=allocator, most=ACCOUNTS_AT_ONCE, lease_ms=lease)
+    return list(map(int, jobs))
+
+
+def end_accounts(store: Store, allocator: str, jobs: Sequence[int]) -> None:
+    store.run("end_accounts", allocator=allocator, jobs=list(map(str, jobs)))
+
+
+def expire(store: Store, policy: Policy) -> int:
+    """Removes one batch, and says how many jobs that was."""
+    removed: int = store.run(
+        "expire",
+        most=policy.keep_tasks,
+        most_ms=policy.keep_finished * 1000,
+        least_ms=LEAST_KEPT_SECONDS * 1000,
+    )
+    return removed
