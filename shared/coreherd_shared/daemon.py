@@ -2,6 +2,7 @@
 
 import resource
 import signal
+import threading
 import time
 from collections.abc import Callable
 
@@ -66,6 +67,14 @@ def repeat_until_stopped(
     chore: Callable[[], None], seconds: float, is_well: Callable[[], bool]
 ) -> None:
     """An absent Redis is waited out. A daemon that has lost a thread exits, to be restarted."""
+    stop = threading.Event()
+
+    # Not sigtimedwait, which in Python 3.11 returns rubbish if the process was paused past it.
+    def await_signal() -> None:
+        signal.sigwait(_STOP_SIGNALS)
+        stop.set()
+
+    threading.Thread(target=await_signal, daemon=True).start()
     log.info("started")
     while True:
         if not is_well():
@@ -75,6 +84,6 @@ def repeat_until_stopped(
         except redis.RedisError as error:
             log.warning("Redis did not answer", error=str(error))
         notify("READY=1\nWATCHDOG=1")
-        if signal.sigtimedwait(_STOP_SIGNALS, seconds):
+        if stop.wait(seconds):
             log.info("stopping")
             return
