@@ -29,6 +29,10 @@ class ClusterUnavailableError(CoreherdError):
     """No cluster answers, or one could not be started."""
 
 
+class JobFailedError(CoreherdError):
+    """An executor's job ended without its function's result or exception."""
+
+
 ERRORS_BY_NAME = {
     kind.__name__: kind
     for kind in (

@@ -21,18 +21,20 @@ class Endings:
         threading.Thread(target=self._listen, daemon=True).start()
 
     @contextlib.contextmanager
-    def bell(self, job: int) -> Iterator[int]:
-        """An eventfd that becomes readable when the job, or a member of it, may have ended."""
+    def bell(self, *jobs: int) -> Iterator[int]:
+        """An eventfd that becomes readable when one of the jobs, or a member, may have ended."""
         bell = os.eventfd(0)
         with self._lock:
-            self._bells[job].add(bell)
+            for job in jobs:
+                self._bells[job].add(bell)
         try:
             yield bell
         finally:
             with self._lock:
-                self._bells[job].remove(bell)
-                if not self._bells[job]:
-                    del self._bells[job]
+                for job in jobs:
+                    self._bells[job].discard(bell)
+                    if not self._bells[job]:
+                        del self._bells[job]
             os.close(bell)
 
     def _listen(self) -> None:
