@@ -9,6 +9,7 @@ from msgspec import structs
 
 from coreherd._console import Console
 from coreherd_gateway.callers import Caller
+from coreherd_gateway.gpu_options import COUNTS
 from coreherd_gateway.submission import JobOrder, build_submission
 from coreherd_shared import keeper_calls, wire
 from coreherd_shared.codec import from_plain, to_plain
@@ -22,6 +23,7 @@ _ONLY_FOR_JOBS = (
     *("pe", "allocation_rule", "tags", "queue", "memory", "memory_per_node", "complexes"),
     *("array", "key", "mail", "exclusive"),
     *("priority", "after", "after_any", "after_failure", "hold", "retries"),
+    *("gpu_model", "gpu_memory", "gpu_mode", "gpu_share", "gpu_map"),
 )
 _SAY_HOW_MANY = ("tasks", "nodes", "tasks_per_node", "cpu_map")
 
@@ -46,6 +48,7 @@ class Step:
             submission.request,
             names_tasks=any(name in given for name in _SAY_HOW_MANY),
             names_threads="threads" in given or "affinity" in given or "cpu_map" in given,
+            names_gpus=any(name in given for name in COUNTS),
             # A step inside a step would wait for its own parent.
             overlap=overlap or bool(visit) or keeper_calls.STEP in os.environ,
             visitor=bool(visit),
@@ -72,9 +75,14 @@ class Step:
             exit_code=outcome.exit_code,
             reasons=[outcome.reason] if outcome.reason else [],
             tasks=[
-                TaskInfo(rank=rank, host=share.host, cpus=list(cpus), gpus=[])
+                TaskInfo(
+                    rank=share.first_rank + at,
+                    host=share.host,
+                    cpus=list(cpus),
+                    gpus=list(share.gpus_of(at)),
+                )
                 for share in self._plan.shares
-                for rank, cpus in enumerate(share.cpus, share.first_rank)
+                for at, cpus in enumerate(share.cpus)
             ],
         )
 

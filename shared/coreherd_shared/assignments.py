@@ -41,6 +41,7 @@ class Hardware(Struct, frozen=True):
     simulated: bool = False
     confinement: str | None = None  # "cgroup" or "psutil", once an agent has said
     cards: tuple[Card, ...] = ()
+    fault: str | None = None  # from its health check; it takes no job meanwhile
 
     def __post_init__(self) -> None:
         """Every allocator works with what one host says here, so nonsense stops at the door."""
@@ -50,6 +51,12 @@ class Hardware(Struct, frozen=True):
             raise ValueError("its CPUs are not those of any machine")
         if not 0 <= self.memory <= LARGEST_AMOUNT or len(self.cards) > MOST_CARDS:
             raise ValueError("its memory or GPUs are not those of any machine")
+
+
+class HealthCheck(Struct, frozen=True):
+    program: str
+    interval: int
+    seconds: int
 
 
 class Hello(Struct, frozen=True, tag="hello"):
@@ -74,6 +81,7 @@ class Progress(Struct, frozen=True, omit_defaults=True, tag="progress"):
     done: bool = False  # no process is left
     age: float = 0  # seconds since the last of this happened
     abandoned: Outcome | None = None  # from an allocator, for every member of a silent host
+    drain: str | None = None  # why the host should take no further job
 
 
 Report = Hello | Goodbye | Progress

@@ -99,6 +99,8 @@ class Host(Struct, frozen=True):
 def describe_host(name: str, config: Config, ledger: Ledger) -> Host:
     settings = config.host_settings(name)
     hardware = ledger.hardware
+    if hardware and hardware.fault and ledger.drained is None:
+        ledger = structs.replace(ledger, drained=f"until it passes: {hardware.fault}")
     if hardware and not hardware.simulated:
         topology: Topology | None = hardware.topology
         memory: int | None = settings.memory or hardware.memory

@@ -75,6 +75,7 @@ class HeldCard(Struct, frozen=True, omit_defaults=True):
     memory: int | None = None  # all that the card has
     memory_limit: int | None = None  # for all of the job's tasks on it; None for no limit
     declared: bool = False
+    parts: int = 1  # in a step: how many of its tasks the job's CPUs could run on this card
 
 
 # A card is booked by ordinary charges: "gpu:UUID:" and then "share", "memory", "clients" (of MPS,

@@ -145,6 +145,15 @@ class Match(Struct, frozen=True):
     rule: Rule
 
 
+class Hooks(Struct, frozen=True, omit_defaults=True):
+    """What a host's settings have its agent do around a job."""
+
+    prolog: str | None = None
+    epilog: str | None = None
+    seconds: int = 0  # for each of them
+    exclusive_process: bool = False  # a card's compute mode while MPS has it
+
+
 class Share(Struct, frozen=True, omit_defaults=True):
     """One host's part of a placement."""
 
@@ -158,6 +167,7 @@ class Share(Struct, frozen=True, omit_defaults=True):
     cards: tuple[HeldCard, ...] = ()  # all that the job holds on the host, by index
     gpus: tuple[tuple[int, ...], ...] = ()  # the indexes of those that each local rank sees
     time: int | None = None  # the limit in force, which may be the queue's
+    hooks: Hooks = Hooks()
 
     def gpus_of(self, local_rank: int) -> tuple[int, ...]:
         return self.gpus[local_rank] if self.gpus else ()

@@ -16,6 +16,7 @@ STEP = "COREHERD_STEP"
 # Only where MPI has started something away from the first host. Hydra copies the first host's
 # variables over a remote one's, so a name that the first host also has could not be trusted.
 REMOTE_HOST = "COREHERD_REMOTE_HOST"
+REMOTE_PIPES = "COREHERD_REMOTE_PIPES"  # likewise: each MPS daemon's folder by UUID, as JSON
 CONNECT_SECONDS = 10
 
 

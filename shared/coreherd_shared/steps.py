@@ -22,6 +22,7 @@ class StepRequest(Struct, frozen=True):
     request: Request = Request()
     names_tasks: bool = False  # otherwise the job's are inherited
     names_threads: bool = False
+    names_gpus: bool = False
     overlap: bool = False  # neither wait for CPUs that other steps use, nor keep steps waiting
     visitor: bool = False  # by default one task, with all the job's CPUs on its host
 

@@ -1,18 +1,26 @@
 """A real personal cluster whose agent finds two cards through the real pynvml."""
 
+import os
+
 import pytest
 
 from tests.gpu.driver import StandInDriver, build_library
+from tests.gpu.mps import StandInMps
 from tests.support import wait_until
 from tests.system.cluster import Cluster
 
 
 class GpuCluster(Cluster):
-    def __init__(self, directory, driver):
+    def __init__(self, directory, driver, mps):
         super().__init__(directory)
         self.driver = driver
+        self.mps = mps
 
-    def up(self, **environment):
+    def up(self):
+        environment = {
+            "PATH": f"{self.mps.folder}:{os.environ['PATH']}",
+            "COREHERD_MPS_TIMEOUT": "4s",
+        }
         with pytest.MonkeyPatch.context() as patch:
             for name, value in (self.driver.environment | environment).items():
                 patch.setenv(name, value)
@@ -66,7 +74,9 @@ def driver(_library, tmp_path):
 @pytest.fixture(scope="package")
 def _gpu_host(_library, tmp_path_factory):
     driver = StandInDriver(_library, tmp_path_factory.mktemp("driver"))
-    cluster = GpuCluster(tmp_path_factory.mktemp("gpu-host"), driver)
+    cluster = GpuCluster(
+        tmp_path_factory.mktemp("gpu-host"), driver, StandInMps(tmp_path_factory.mktemp("mps"))
+    )
     cluster.up()
     try:
         yield cluster
@@ -81,3 +91,4 @@ def gpu_host(_gpu_host):
     _gpu_host.driver.reset()
     _gpu_host.settle()
     _gpu_host.wait_for_faults(None, None)
+    _gpu_host.mps.reset()

@@ -37,10 +37,15 @@ class StandInDriver:
         self.reset()
 
     def reset(self, cards=TWO_UNLIKE_CARDS):
+        self._path.with_suffix(".modes").unlink(missing_ok=True)
         self._values = {"count": len(cards)}
         for index, card in enumerate(cards):
             self._values |= {f"{index}.{key}": value for key, value in card.items()}
         self.set()
+
+    def modes_set(self):
+        record = self._path.with_suffix(".modes")
+        return record.read_text().splitlines() if record.exists() else []
 
     def set_card(self, index, **values):
         """None makes a query unsupported."""

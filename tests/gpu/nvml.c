@@ -76,6 +76,26 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **handle) {
     return index < number(DRIVER, "count") ? status(index) : INVALID_ARGUMENT;
 }
 
+int nvmlDeviceGetHandleByUUID(const char *uuid, void **handle) {
+    char value[LONGEST];
+    for (int card = 0; card < MOST_CARDS; card++)
+        if (text(card, "uuid", value, sizeof value) && !strcmp(value, uuid)) {
+            *handle = handle_of(card);
+            return status(card);
+        }
+    return INVALID_ARGUMENT;
+}
+
+/* Only recorded, as "INDEX MODE" lines in a file beside the other. */
+int nvmlDeviceSetComputeMode(void *h, unsigned mode) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s.modes", getenv("STAND_IN_NVML"));
+    FILE *file = fopen(path, "a");
+    fprintf(file, "%d %u\n", card_of(h), mode);
+    fclose(file);
+    return status(card_of(h));
+}
+
 int nvmlDeviceGetUUID(void *h, char *out, unsigned size) { return get_text(h, "uuid", out, size); }
 int nvmlDeviceGetName(void *h, char *out, unsigned size) { return get_text(h, "model", out, size); }
 int nvmlDeviceGetComputeMode(void *h, unsigned *mode) { return get(h, "mode", mode); }

@@ -13,7 +13,7 @@ import os, pathlib, queue
 from coreherd_node_agent.gpu import watch
 from coreherd_node_agent.gpu.inventory import Fault
 news = queue.Queue()
-cards = watch.CardWatch(pathlib.Path("cards"), "this boot", news.put)
+cards = watch.CardWatch(pathlib.Path("cards"), "this boot", lambda: news.put(cards.faults))
 def tell_driver(line):
     path = pathlib.Path(os.environ["STAND_IN_NVML"])
     pathlib.Path("next").write_text(line + "\\n" + path.read_text())
@@ -38,7 +38,7 @@ def test_only_a_broken_driver_is_worth_a_word(driver, error, noise):
     assert bool(output_of(driver, "cards.start(); assert cards.cards == ()")) == noise
 
 
-def test_each_new_fault_is_told_once(driver):
+def test_each_change_is_told_once(driver):
     code = f"""
 cards.start(); show()
 tell_driver("1.error {LOST}"); show()
@@ -50,10 +50,9 @@ tell_driver("1.error 0"); show()
 tell_driver("hang 1"); show()
 """
     hung = ("the driver has stopped answering", False)
-    expected = [
-        *({}, {L4: ("it is lost to the driver", True)}, {A100: ("its MPS daemon hangs", False)}),
-        *({}, {}, {A100: hung, L4: hung}),
-    ]
+    lost = {L4: ("it is lost to the driver", True)}
+    marked = {A100: ("its MPS daemon hangs", False)}
+    expected = [{}, lost, marked | lost, lost, {}, {A100: hung, L4: hung}]
     told = [line for line in output_of(driver, code).splitlines() if line.startswith("news:")]
     assert told == [f"news: {each}" for each in expected]
 

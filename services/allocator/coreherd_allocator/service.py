@@ -7,14 +7,15 @@ from coreherd_allocator.scheduler import Scheduler
 from coreherd_allocator.setbacks import second_try
 from coreherd_allocator.upkeep import Upkeep
 from coreherd_shared import daemon
-from coreherd_shared.assignments import Progress, Report
+from coreherd_shared.assignments import Hello, Progress, Report
 from coreherd_shared.broker import StreamsBroker
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.jobs import Share
 from coreherd_shared.logs import log
-from coreherd_shared.store import allocations, keys, records, upkeep
+from coreherd_shared.store import administration, allocations, health_checks, keys, records, upkeep
 from coreherd_shared.store.connection import Store
 from coreherd_shared.store.mirror import ClusterMirror
+from coreherd_shared.wording import printable
 
 
 class Allocator:
@@ -43,10 +44,19 @@ class Allocator:
                 log.error("set a report aside", host=host, to=keys.SET_ASIDE, error=str(error))
                 allocations.set_report_aside(self._store, host, stored)
             else:
-                setback = self._setback(host, report)
-                results.add(allocations.apply_report(self._store, host, stored, report, setback))
+                results.add(self._apply(host, stored, report))
         if "released" in results and (pool := self._mirror.refresh().config.pool_of_host(host)):
             self.schedule(pool)
+
+    def _apply(self, host: str, stored: bytes, report: Report) -> allocations.Applied:
+        if isinstance(report, Progress) and report.drain:
+            administration.drain(self._store, [host], printable(report.drain[:1000]))
+        setback = self._setback(host, report)
+        applied = allocations.apply_report(self._store, host, stored, report, setback)
+        if isinstance(report, Hello):
+            config = self._mirror.refresh().config
+            health_checks.publish(self._store, config, self._mirror.config_version, [host])
+        return applied
 
     def _setback(self, host: str, report: Report) -> allocations.Setback | None:
         if not isinstance(report, Progress):

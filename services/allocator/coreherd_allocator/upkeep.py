@@ -4,7 +4,7 @@ import time
 
 from coreherd_shared import accounting
 from coreherd_shared.logs import log
-from coreherd_shared.store import records, upkeep
+from coreherd_shared.store import health_checks, records, upkeep
 from coreherd_shared.store.connection import Store
 from coreherd_shared.store.mirror import ConfigMirror
 
@@ -17,10 +17,14 @@ class Upkeep:
         self._name = name
         self._file = accounting_file
         self._configs = ConfigMirror(store)
+        self._published = 0
 
     def sweep(self) -> list[str]:
         """Returns the pools in which something waits."""
         found, policy = upkeep.sweep(self._store), self._configs.refresh().policy
+        if self._published != self._configs.version:
+            health_checks.publish(self._store, self._configs.config, self._configs.version)
+            self._published = self._configs.version
         for host in found.silent_hosts:
             upkeep.abandon(self._store, host, policy.lost_after)
         for job in found.due_jobs:

@@ -13,8 +13,10 @@ from typing import NamedTuple
 import redis
 from msgspec import structs
 
-from coreherd_node_agent import backstop
+from coreherd_node_agent import backstop, hooks
 from coreherd_node_agent.cgroup_tree import remove_linked
+from coreherd_node_agent.gpu.care import CardCare
+from coreherd_node_agent.gpu.mps_control import Control, MpsError
 from coreherd_node_agent.host_files import HostFiles
 from coreherd_node_agent.journals import Journal
 from coreherd_node_agent.keeper import processes
@@ -30,6 +32,7 @@ from coreherd_shared.jobs import EXIT_OWN_FAILURE, Blame, Outcome
 from coreherd_shared.logs import log
 from coreherd_shared.store import host_side
 from coreherd_shared.store.connection import RETRY_SECONDS, Store
+from coreherd_shared.wording import printable
 
 # Long enough for a shepherd to be restarted.
 _SHEPHERD_SECONDS = 30
@@ -41,6 +44,7 @@ class Surroundings(NamedTuple):
     folder: ClusterFolder
     files: HostFiles
     keepers: Keepers
+    gpus: CardCare
     bind: bool
 
 
@@ -55,10 +59,21 @@ class Follower:
         self._bell = os.eventfd(0)
         self._told_to_stop: float | None = None
         self._verdict: Outcome | None = self._loss("its keeper was killed")
+        self._mps: dict[str, Control] | None = None  # once the host is prepared
+        self._trouble: str | None = None  # of its cards
+        self._drain: str | None = None
+        self.mind_cards()
 
     def order(self, orders: Orders) -> None:
+        if self._trouble and orders.stop is None:
+            orders = structs.replace(orders, stop=self._trouble)
         self._assignment = structs.replace(self._assignment, orders=orders)
         os.eventfd_write(self._bell, 1)
+
+    def mind_cards(self) -> None:
+        if not self._trouble and (trouble := self._here.gpus.trouble_of(self._assignment)):
+            self._trouble = trouble
+            self.order(self._assignment.orders)
 
     def run(self) -> None:
         self._keep()
@@ -66,7 +81,10 @@ class Follower:
             time.sleep(RETRY_SECONDS)
         if not self._news.finished:
             self._take_over()
+        self._here.gpus.release(self._assignment)
+        self._drain = self._run_hook("epilog", self._assignment.share.hooks.epilog)
         self._report()
+        self._here.gpus.forget(self._assignment)
         self._here.files.forget(self._assignment.id)
 
     def close(self) -> None:
@@ -89,6 +107,9 @@ class Follower:
             if not kept and self._assignment.orders.stop is not None:
                 self._verdict = None
                 return
+            if not kept and self._mps is None:
+                self._prepare_host()
+                continue
             try:
                 self._attend(self._find_keeper() if kept else self._start_keeper())
             except OSError as error:
@@ -97,6 +118,25 @@ class Follower:
                 elif not news.began and time.monotonic() > give_up:
                     news.conclude(self._loss(f"its shepherd gives no keeper: {error}", "host"))
                 time.sleep(RETRY_SECONDS)
+
+    def _prepare_host(self) -> None:
+        if failure := self._run_hook("prolog", self._assignment.share.hooks.prolog):
+            self._news.conclude(self._loss(failure, "host"))
+            return
+        try:
+            self._mps = self._here.gpus.lease(self._assignment)
+        except (MpsError, OSError) as error:
+            cause = f"MPS {error}" if isinstance(error, MpsError) else f"MPS cannot start: {error}"
+            self._news.conclude(structs.replace(self._loss(printable(cause)), state="failed"))
+
+    def _run_hook(self, role: str, program: str | None) -> str | None:
+        if not program:
+            return None
+        share = self._assignment.share
+        variables = hooks.about(self._assignment)
+        if failure := hooks.run_hook(role, program, share.hooks.seconds, share.host, variables):
+            self._log.error(failure)
+        return failure
 
     def _find_keeper(self) -> Keeper:
         assert self._news.keeper
@@ -108,7 +148,7 @@ class Follower:
         here, self._verdict = self._here, self._loss("its keeper was killed")
         keeper = here.keepers.take(self._assignment.spec)
         try:
-            launch(self._assignment, keeper, self._journal, here.folder, here.bind)
+            launch(self._assignment, keeper, self._journal, here.folder, here.bind, self._mps or {})
         except OSError as error:
             self._news.conclude(self._loss(f"cannot prepare for it: {error}", "host"))
         return keeper
@@ -173,6 +213,11 @@ class Follower:
     def _report(self) -> None:
         if not (progress := self._news.take()):
             return
+        progress = self._here.gpus.account_for(progress, self._assignment, self._trouble)
+        if self._drain:
+            progress = structs.replace(
+                progress, drain=f"after job {self._assignment.job}: {self._drain}"
+            )
         while True:
             try:
                 aged = structs.replace(progress, age=time.monotonic() - self._news.last_at)

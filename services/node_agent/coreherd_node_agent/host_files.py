@@ -12,7 +12,8 @@ from coreherd_shared.folder import ClusterFolder
 class HostFiles:
     def __init__(self, folder: ClusterFolder, host: str) -> None:
         self._path = Path(folder.host_state(host))
-        self._path.mkdir(parents=True, exist_ok=True)
+        self.mps = self._path / "mps"
+        self.mps.mkdir(parents=True, exist_ok=True)
         self.incarnation = self._incarnation()
         self.cards = self._path / "cards"
 

@@ -3,9 +3,11 @@
 import contextlib
 import os
 import socket
+from collections.abc import Mapping
 
 from coreherd_node_agent.cgroup_tree import remove_linked
 from coreherd_node_agent.delegation import recorded_tree
+from coreherd_node_agent.gpu.mps_control import Control
 from coreherd_node_agent.journals import Journal
 from coreherd_node_agent.keeper.link import Launch, Message
 from coreherd_node_agent.keepers import Keeper
@@ -15,7 +17,12 @@ from coreherd_shared.folder import ClusterFolder
 
 
 def launch(
-    assignment: Assignment, keeper: Keeper, journal: Journal, folder: ClusterFolder, bind: bool
+    assignment: Assignment,
+    keeper: Keeper,
+    journal: Journal,
+    folder: ClusterFolder,
+    bind: bool,
+    mps: Mapping[str, Control] = {},
 ) -> None:
     """Raises OSError if the host cannot. Whether the keeper has heard, its journal will show."""
     with contextlib.ExitStack() as opened:
@@ -29,7 +36,7 @@ def launch(
             for name, path in paths.items():
                 files[name] = os.open(path, os.O_WRONLY)
                 opened.callback(os.close, files[name])
-        message = Message(launch=Launch(assignment, bind, tuple(files), cgroup))
+        message = Message(launch=Launch(assignment, bind, tuple(files), cgroup, mps))
         try:
             keeper.channel.send(to_plain(message), list(files.values()))
         except OSError:

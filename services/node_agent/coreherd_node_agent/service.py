@@ -2,16 +2,15 @@
 
 import contextlib
 import threading
-from collections.abc import Mapping
 
 import redis
 from msgspec import structs
 
 from coreherd_node_agent.delegation import recorded_tree
 from coreherd_node_agent.follower import Follower, Surroundings
-from coreherd_node_agent.gpu.inventory import Fault
-from coreherd_node_agent.gpu.watch import CardWatch
+from coreherd_node_agent.gpu.care import CardCare
 from coreherd_node_agent.hardware import discover
+from coreherd_node_agent.health import Health
 from coreherd_node_agent.host_files import HostFiles
 from coreherd_node_agent.journals import Journal
 from coreherd_node_agent.keepers import Keepers
@@ -22,7 +21,7 @@ from coreherd_shared.broker import StreamsBroker
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.jobs import EXIT_OWN_FAILURE, JobSpec, Outcome, Request, Share
 from coreherd_shared.logs import log
-from coreherd_shared.store import host_side, keys
+from coreherd_shared.store import health_checks, host_side, keys
 from coreherd_shared.store.connection import Store
 
 _UNKNOWN = Orders(stop="the cluster no longer knows this job")
@@ -36,12 +35,14 @@ class Agent:
         self._host = host
         self._hardware = hardware
         self._files = files = HostFiles(folder, host)
-        self._here = Surroundings(store, folder, files, Keepers(folder), not hardware.simulated)
+        keepers = Keepers(folder)
+        self.gpus = CardCare(folder, files, keepers, self._on_news)
+        self._here = Surroundings(store, folder, files, keepers, self.gpus, not hardware.simulated)
+        self._health = Health(host, self._on_news)
         self._followers: dict[str, Follower] = {}
         self._stale: set[str] | None = None  # followed, but no longer ours; None until known
         self._changed = threading.Condition()
         self.presence = Presence(store, host, files.incarnation)
-        self.gpus = CardWatch(files.cards, files.incarnation, self._on_gpu_change)
         self.broker = StreamsBroker(store)
         self.broker.add_actor(keys.HOST_QUEUE % host, self.follow)
 
@@ -111,23 +112,33 @@ class Agent:
             with contextlib.suppress(redis.RedisError):
                 self._describe()
 
-    def _on_gpu_change(self, new_faults: Mapping[str, Fault]) -> None:
-        """No job is to be placed on a bad card while the next beat is awaited."""
+    def _on_news(self) -> None:
+        """No job is to be placed on a bad card or host while the next beat is awaited."""
         with contextlib.suppress(redis.RedisError):
             self._describe()
+        with self._changed:
+            for follower in self._followers.values():
+                follower.mind_cards()
 
     def _describe(self) -> None:
         # The shepherd decides this, and may start after us, or again in another cgroup.
         confinement = "cgroup" if recorded_tree(self._here.folder) else "psutil"
-        hardware = structs.replace(self._hardware, confinement=confinement, cards=self.gpus.cards)
+        checked = self._health.known.is_set()
+        hardware = structs.replace(
+            self._hardware,
+            confinement=confinement,
+            cards=self.gpus.watch.cards,
+            fault=self._health.fault,
+        )
         # Attempts that were given up for lost still hold cores that the cluster takes for free.
         with self._changed:
             ready = self._stale is not None and self._stale.isdisjoint(self._followers)
-        self.presence.describe(hardware, ready)
+        self.presence.describe(hardware, ready and checked)
 
     def beat(self) -> None:
         self._stale = None
-        self.presence.beat(self.gpus.readings)
+        self.presence.beat(self.gpus.watch.readings)
+        self._health.follow(health_checks.read(self._store, self._host))
         assigned = host_side.assigned(self._store, self._host)
         with self._changed:
             followed = set(self._followers)

@@ -30,6 +30,18 @@ def _text(value: object) -> str:
     return value
 
 
+def _program(value: object) -> str:
+    if not _text(value).startswith("/"):
+        raise ValueError(f"{value!r} must be a program's whole path, starting with /")
+    return _text(value)
+
+
+def _duration(value: object) -> int:
+    if not (seconds := units.parse_duration(value)):
+        raise ValueError("must be 1s or more")
+    return seconds
+
+
 def _memory(value: object) -> int:
     if not (size := units.parse_size(value)):
         raise ValueError("must be above 0; to keep jobs off a host, set slots to 0")
@@ -64,6 +76,12 @@ PARSERS: dict[str, Parser] = {
     "gpus": partial(units.parse_count, most=MOST_CARDS),
     "gpu_model": _text,
     "gpu_memory": _card_memory,
+    "mps_exclusive_process": units.parse_flag,
+    "prolog": _program,
+    "epilog": _program,
+    "health_check": _program,
+    "health_check_interval": _duration,
+    "hook_time_limit": _duration,
 }
 HOST_SETTINGS = (*PARSERS, COMPLEX_VALUES)
 

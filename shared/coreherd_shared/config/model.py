@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from coreherd_shared.config.complexes import Complex, Value
 from coreherd_shared.config.overrides import Overridable, Setting
 from coreherd_shared.config.policy import Limits, Policy
+from coreherd_shared.jobs import Hooks
 from coreherd_shared.rules import Rule
 from coreherd_shared.sysfs import read_topology
 from coreherd_shared.topology import Topology, parse_shape
@@ -50,7 +51,18 @@ class HostSettings(Struct, frozen=True):
     gpus: int = 0
     gpu_model: str | None = None
     gpu_memory: int | None = None
+    mps_exclusive_process: bool = False
+    prolog: str | None = None
+    epilog: str | None = None
+    health_check: str | None = None
+    health_check_interval: int = 300
+    hook_time_limit: int = 60
     complex_values: Mapping[str, Value] = {}
+
+    @property
+    def hooks(self) -> Hooks:
+        seconds = self.hook_time_limit if self.prolog or self.epilog else 0
+        return Hooks(self.prolog, self.epilog, seconds, self.mps_exclusive_process)
 
 
 _BUILT_IN = {

@@ -100,6 +100,8 @@ WINDOWS = "herd:hosts:windows"
 ALIVE = "herd:host:%s:alive"
 # string, expiring: the incarnation of the agent that has this name
 OWNER = "herd:host:%s:owner"
+# string: the HealthCheck that its settings give it, since it cannot read the configuration
+HEALTH_CHECK = "herd:host:%s:health-check"
 # list: Reports that no allocator has applied yet
 REPORTS = "herd:host:%s:reports"
 # set: ids of the host's assignments

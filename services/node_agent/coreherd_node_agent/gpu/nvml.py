@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pynvml
@@ -13,6 +13,7 @@ from coreherd_shared.gpus import MPS_CLIENTS, Card, Reading
 from coreherd_shared.idsets import bits
 
 _MODES = {0: "default", 1: "exclusive_thread", 2: "prohibited", 3: "exclusive_process"}
+EXCLUSIVE = 3
 _VOLTA, _CLIENTS_BEFORE_VOLTA = 7, 16
 _NO_DRIVER = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 _FATAL_ERRORS = {
@@ -97,6 +98,25 @@ class Driver:
             self._watched[bytes(handle)] = uuid
             kind = pynvml.nvmlEventTypeXidCriticalError
             _optional(pynvml.nvmlDeviceRegisterEvents, handle, kind, self._events)
+
+
+def compute_mode(uuid: str) -> int:
+    with _handle_of(uuid) as handle:
+        return int(pynvml.nvmlDeviceGetComputeMode(handle))
+
+
+def set_compute_mode(uuid: str, mode: int) -> None:
+    with _handle_of(uuid) as handle:
+        pynvml.nvmlDeviceSetComputeMode(handle, mode)
+
+
+@contextlib.contextmanager
+def _handle_of(uuid: str) -> Iterator[Any]:
+    try:
+        pynvml.nvmlInit()  # it only counts, if a `Driver` has called it
+        yield pynvml.nvmlDeviceGetHandleByUUID(uuid)
+    except pynvml.NVMLError as error:
+        raise DriverError(error) from None
 
 
 def _optional(call: Callable[..., Any], *arguments: object) -> Any:

@@ -20,18 +20,15 @@ _RETRY_SECONDS = 30
 class CardWatch:
     """`cards`, `faults` and `readings` are replaced whole, so any thread may read them."""
 
-    def __init__(
-        self, record: Path, incarnation: str, on_change: Callable[[Mapping[str, Fault]], None]
-    ) -> None:
-        """`on_change` hears of each change of `cards`, with the faults that are new, by UUID.
-
-        It is called from any thread. Faults that are found at the start count as new.
-        """
+    def __init__(self, record: Path, incarnation: str, on_change: Callable[[], None]) -> None:
+        """`on_change` hears, in any thread, of each change of `cards` or `faults`."""
         self._record = record
         self._incarnation = incarnation
         self._on_change = on_change
         self._lock = threading.Lock()
         self._surveyed = threading.Event()
+        self._latest = threading.Condition()
+        self._latest_began = 0.0
         self._survey = Survey(absence=Fault("the driver has not answered yet"))
         self._marked: dict[str, Fault] = {}
         self.cards = self._recall()
@@ -43,6 +40,12 @@ class CardWatch:
         threading.Thread(target=self._run, daemon=True).start()
         if not self._surveyed.wait(_FIRST_SURVEY_SECONDS):
             self._settle()
+
+    def catch_up(self) -> None:
+        """Waits for a survey begun after now; a task may fail of a card before we hear of it."""
+        now = time.monotonic()
+        with self._latest:
+            self._latest.wait_for(lambda: self._latest_began > now, 2 * _SURVEY_SECONDS)
 
     def mark(self, uuid: str, fault: Fault | None) -> None:
         """Takes a card out of service for a reason that the driver cannot see; None ends that."""
@@ -67,9 +70,13 @@ class CardWatch:
                 self._settle(Survey(absence=Fault(f"the driver cannot be used ({error})")))
             time.sleep(_RETRY_SECONDS)  # it may be loaded after the agent starts
         while True:
+            began = time.monotonic()
             with self._watchdog():
                 survey = driver.survey()
             self._settle(survey)
+            with self._latest:
+                self._latest_began = began
+                self._latest.notify_all()
             with self._watchdog(_SURVEY_SECONDS):
                 driver.wait(_SURVEY_SECONDS)
 
@@ -104,7 +111,7 @@ class CardWatch:
         self._surveyed.set()
         if changed or new:
             try:
-                self._on_change(new)
+                self._on_change()
             except Exception:
                 log.exception("cannot act on a change of the GPUs")
 

@@ -14,7 +14,7 @@ from coreherd_node_agent.keeper.premises import Premises
 from coreherd_node_agent.keeper.seats import seat_for
 from coreherd_node_agent.keeper.shell import StartError
 from coreherd_node_agent.keeper.side_groups import SideGroups
-from coreherd_node_agent.keeper.step_placement import Cpu, StepPlacement, place_step
+from coreherd_node_agent.keeper.step_placement import StepPlacement, place_step
 from coreherd_node_agent.keeper.stream import Stream
 from coreherd_node_agent.keeper.world import World
 from coreherd_node_agent.mpi import settings
@@ -92,7 +92,7 @@ class Director:
         host = call.host or self._shares[0].host
         share = next(share for share in (*step.shares, *self._shares) if share.host == host)
         as_step = structs.replace(self._premises.assignment, request=step.request, share=share)
-        return seat_for(as_step, call, self._premises.binds)
+        return seat_for(as_step, call, self._premises.binds, self._premises.sharing.pipes)
 
     def _note_failed_rank(self, peer: Peer, call: TakeSeat, code: int) -> None:
         if shim := self._shims.pop(call.step, None):
@@ -103,7 +103,9 @@ class Director:
     def _begin(self, peer: Peer, call: Begin) -> None:
         def tell_why() -> None:
             if stream in self._waiting:
-                stream.announce("waiting", "other steps hold the CPUs; --overlap would share them")
+                stream.announce(
+                    "waiting", "other steps hold what it needs; --overlap would share them"
+                )
 
         stream = Stream(self._premises.loop, peer, True, lambda _reason: None)
         self._waiting[stream] = call
@@ -112,9 +114,11 @@ class Director:
 
     def _start_what_fits(self) -> None:
         for stream, call in list(self._waiting.items()):
-            busy: frozenset[Cpu] = frozenset().union(*(step.taken for step in self._steps.values()))
+            busy = {cpu for step in self._steps.values() for cpu in step.taken}
+            busy_cards = {card for step in self._steps.values() for card in step.taken_cards}
             try:
-                placed = place_step(call.wanted, self._steps[WHOLE_JOB].request, self._shares, busy)
+                job = self._steps[WHOLE_JOB].request
+                placed = place_step(call.wanted, job, self._shares, busy, busy_cards)
                 if placed and not stream.peer.closed:
                     self._start(stream, call, placed)
             except (ValueError, StartError) as error:

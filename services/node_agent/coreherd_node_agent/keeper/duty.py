@@ -17,7 +17,7 @@ from coreherd_node_agent.keeper.member import Member
 from coreherd_node_agent.keeper.premises import Premises
 from coreherd_node_agent.keeper.stream import Stream, dial
 from coreherd_node_agent.keeper.switchboard import Switchboard
-from coreherd_node_agent.keeper.tasks import all_cpus, plan_program
+from coreherd_node_agent.keeper.tasks import all_cpus
 from coreherd_shared.jobs import GRANT_SECONDS, Blame, Outcome
 
 
@@ -35,9 +35,7 @@ class Duty:
         self._assignment = assignment = agent.launch.assignment
         self._premises = premises = Premises(loop, agent.launch, switchboard.address)
         # Worked out once, since an array runs the same tasks again and again.
-        self._plan = cache(
-            lambda: plan_program(assignment, premises.scratch, premises.address, premises.binds)
-        )
+        self._plan = cache(lambda: premises.plan(assignment))
         self._granted = deque(assignment.members)
         self._member: Member | None = None
         self._stopped = False

@@ -18,7 +18,7 @@ _OF_ONE_TASK = {
     *(f"COREHERD_{name}" for name in ("JOB_ID", "INDEX", "RANK", "SIZE", "LOCAL_RANK")),
     *(f"COREHERD_{name}" for name in ("HOST", "THREADS", "CPUS")),
     *(keeper_calls.KEEPER, keeper_calls.TOKEN, keeper_calls.STEP, keeper_calls.REMOTE_HOST),
-    *(MARKER, SPAWN, SHIMS, _SET),
+    *(keeper_calls.REMOTE_PIPES, MARKER, SPAWN, SHIMS, _SET),
 }
 _THREAD_COUNTS = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"),

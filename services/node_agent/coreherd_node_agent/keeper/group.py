@@ -84,6 +84,7 @@ class Group:
             self.descriptors = {
                 rank: self._stdio.open_for(rank) for rank in ranks_here(self._assignment)
             }
+            self._premises.sharing.prove()
             self._program = plan() if self.descriptors else None
         except StartError as error:
             self.fail_to_start(error)
@@ -141,11 +142,12 @@ class Group:
             self._joins.report(outcome)
             self.on_failure(outcome)
         if left := self.processes():
+            self._timer = self._loop.after(GRACE_SECONDS, self._kill)
+            self._premises.sharing.detach(left)
             # An interactive shell ignores TERM, and a stopped process would not see it.
             hang_up = [signal.SIGHUP] if self._assignment.spec.style.pty else []
             for number in (signal.SIGTERM, *hang_up, signal.SIGCONT):
                 processes.send_signal(left, number)
-            self._timer = self._loop.after(GRACE_SECONDS, self._kill)
 
     def processes(self) -> list[psutil.Process]:
         if not processes.has_children():
@@ -226,6 +228,7 @@ class Group:
         return task_failure(who, code)
 
     def _kill(self) -> None:
+        self._premises.sharing.detach(self.processes())
         if self._spawn_id:
             processes.send_signal(self.processes(), signal.SIGKILL)
         else:

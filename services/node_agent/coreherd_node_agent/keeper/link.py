@@ -4,10 +4,11 @@ import contextlib
 import os
 import sched
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
+from coreherd_node_agent.gpu.mps_control import Control
 from coreherd_node_agent.keeper.loop import Loop
 from coreherd_shared import wire
 from coreherd_shared.assignments import Assignment, Orders
@@ -22,6 +23,7 @@ class Launch(Struct, frozen=True):
     bind: bool
     files: tuple[str, ...]  # names for the descriptors that come with it
     cgroup: str | None = None
+    mps: Mapping[str, Control] = {}  # by the UUID of each card that is shared
 
 
 class Message(Struct, frozen=True, omit_defaults=True):

@@ -7,9 +7,11 @@ from coreherd_node_agent.keeper.confinement import Confinement
 from coreherd_node_agent.keeper.link import Launch
 from coreherd_node_agent.keeper.loop import Loop
 from coreherd_node_agent.keeper.scratch import Scratch
+from coreherd_node_agent.keeper.sharing import Sharing
 from coreherd_node_agent.keeper.shell import StartError
-from coreherd_node_agent.keeper.tasks import Task
+from coreherd_node_agent.keeper.tasks import Program, Task, plan_program
 from coreherd_shared import keeper_calls
+from coreherd_shared.assignments import Assignment
 
 
 class Premises:
@@ -23,10 +25,14 @@ class Premises:
         self.index: int | None = None  # of the member that runs
         self.scratch = Scratch()
         self.confinement = Confinement()
+        self.sharing = Sharing(launch.mps)
 
     @property
     def is_first_host(self) -> bool:
         return self.assignment.share.first_rank == 0
+
+    def plan(self, job_or_step: Assignment) -> Program:
+        return plan_program(job_or_step, self.scratch, self.address, self.binds, self.sharing.pipes)
 
     def variables(self) -> dict[str, str]:
         """Those that are known only once the job starts."""

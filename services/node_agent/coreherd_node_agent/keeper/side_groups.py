@@ -1,6 +1,7 @@
 """The groups that run beside a job's own tasks: its steps, and MPI's helpers."""
 
 import itertools
+import json
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -10,7 +11,7 @@ from coreherd_node_agent.keeper.group import Group
 from coreherd_node_agent.keeper.peer import Peer
 from coreherd_node_agent.keeper.premises import Premises
 from coreherd_node_agent.keeper.stream import Stream
-from coreherd_node_agent.keeper.tasks import Program, helper_program, plan_program
+from coreherd_node_agent.keeper.tasks import Program, helper_program
 from coreherd_node_agent.mpi import settings
 from coreherd_shared import keeper_calls
 from coreherd_shared.assignments import Assignment
@@ -35,7 +36,7 @@ class SideGroups:
             script=b"",
             placement=None,
         )
-        plan = partial(plan_program, step, premises.scratch, premises.address, premises.binds)
+        plan = partial(premises.plan, step)
         group = self._attach(peer, step)
         group.prepare(plan)
         group.start(call.step, {keeper_calls.STEP: str(call.step)})
@@ -50,6 +51,7 @@ class SideGroups:
 
         def plan() -> Program:
             here = {keeper_calls.REMOTE_HOST: host, "COREHERD_HOST": host}
+            here[keeper_calls.REMOTE_PIPES] = json.dumps(premises.sharing.pipes)
             apart = settings.for_remote(premises.scratch, call.environment, premises.binds)
             return helper_program(helper, call.environment | here | apart)
 

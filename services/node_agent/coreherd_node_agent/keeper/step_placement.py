@@ -1,9 +1,10 @@
-"""Divides a job's CPUs among its steps."""
+"""Divides a job's CPUs and cards among its steps."""
 
 from collections.abc import Sequence, Set
 
 from msgspec import Struct, structs
 
+from coreherd_node_agent.keeper import step_cards
 from coreherd_node_agent.keeper.tasks import all_cpus
 from coreherd_shared.binding import capacity, seat_tasks
 from coreherd_shared.hostnames import expand_hosts, fold_hosts
@@ -20,6 +21,7 @@ class StepPlacement(Struct, frozen=True):
     request: Request
     shares: tuple[Share, ...]
     taken: frozenset[Cpu]
+    taken_cards: frozenset[tuple[str, int]] = frozenset()
 
 
 class _Shape(Struct, frozen=True):
@@ -28,28 +30,70 @@ class _Shape(Struct, frozen=True):
 
 
 def place_step(
-    wanted: StepRequest, job: Request, shares: Sequence[Share], busy: Set[Cpu]
+    wanted: StepRequest,
+    job: Request,
+    shares: Sequence[Share],
+    busy: Set[Cpu],
+    busy_cards: Set[tuple[str, int]] = frozenset(),
 ) -> StepPlacement | None:
     """None while other steps are in the way. Raises ValueError if it could never fit."""
     hosts = _allowed(wanted.request, shares)
     shape = _shape(wanted, job, hosts)
-    busy = frozenset() if wanted.overlap else busy
+    if wanted.overlap:
+        busy = busy_cards = frozenset()
     counts = _divide(shape.request, [_room(shape, share, busy) for share in hosts])
     if counts is None:
         return None
+    asked = wanted.request.gpus
+    if asked and not job.gpus:
+        raise ValueError(f"the step asks for {asked.flag}, but its job has no GPU")
+    if asked and asked.per == "job" and sum(map(bool, counts)) > 1:
+        raise ValueError("--gpus keeps a step on one host; add -N 1, or use --gpus-per-node")
     placed: list[Share] = []
     taken: set[Cpu] = set()
     for share, count in zip(hosts, counts, strict=True):
         if count:
             cpus, held = _seat(shape, share, busy, count)
+            if not (part := _with_cards(wanted, job, shape, share, cpus, busy_cards)):
+                return None
             if wanted.visitor and shape.as_planned:
                 cpus = [all_cpus(share)] * count
             rank = placed[-1].first_rank + len(placed[-1].cpus) if placed else 0
             placed.append(
-                structs.replace(share, first_rank=rank, size=sum(counts), cpus=tuple(cpus))
+                structs.replace(part, first_rank=rank, size=sum(counts), cpus=tuple(cpus))
             )
             taken.update((share.host, cpu) for cpu in held)
-    return StepPlacement(shape.request, tuple(placed), frozenset(() if wanted.overlap else taken))
+    request = structs.replace(shape.request, gpus=job.gpus)
+    if wanted.overlap:
+        return StepPlacement(request, tuple(placed), frozenset())
+    cards = ((part.host, at) for part in placed for hand in part.gpus for at in hand if asked)
+    return StepPlacement(request, tuple(placed), frozenset(taken), frozenset(cards))
+
+
+def _with_cards(
+    wanted: StepRequest,
+    job: Request,
+    shape: _Shape,
+    share: Share,
+    cpus: Sequence[tuple[int, ...]],
+    busy: Set[tuple[str, int]],
+) -> Share | None:
+    asked = wanted.request.gpus
+    if not job.gpus or (wanted.names_gpus and not asked):
+        return structs.replace(share, cards=(), gpus=())
+    places = None
+    if shape.as_planned and not wanted.visitor:
+        places = [share.cpus.index(each) for each in cpus]
+    hands: step_cards.Hands | None = step_cards.inherited(job.gpus, share, places, len(cpus))
+    if asked and hands:
+        here = {index for host, index in busy if host == share.host}
+        hands = step_cards.as_asked(asked, job.gpus, share, hands, here)
+    finer = max(1, job.threads // shape.request.threads)
+    cards = (
+        structs.replace(card, parts=finer * share.gpus.count((card.index,)) or 1)
+        for card in share.cards
+    )
+    return structs.replace(share, cards=tuple(cards), gpus=hands) if hands else None
 
 
 def _allowed(request: Request, shares: Sequence[Share]) -> list[Share]:
@@ -102,7 +146,7 @@ def _shape(wanted: StepRequest, job: Request, hosts: Sequence[Share]) -> _Shape:
     )
 
 
-_NOT_ABOUT_CPUS = ("nodes", "tasks_per_node", "hosts", "exclude", "time", "membind")
+_NOT_ABOUT_CPUS = ("nodes", "tasks_per_node", "hosts", "exclude", "time", "membind", "gpus")
 
 
 def _free_places(shape: _Shape, share: Share, busy: Set[Cpu]) -> list[tuple[int, ...]]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from coreherd_node_agent.keeper import environment, shell
+from coreherd_node_agent.keeper.gpu_variables import gpu_variables
 from coreherd_node_agent.keeper.processes import MARKER
 from coreherd_node_agent.keeper.scratch import Scratch
 from coreherd_node_agent.mpi import settings
@@ -59,7 +60,9 @@ def memory_for(assignment: Assignment, cpus: Sequence[int]) -> Memory:
     return Memory(policy, nodes, required=asked is not None)
 
 
-def plan_program(assignment: Assignment, scratch: Scratch, address: str, bind: bool) -> Program:
+def plan_program(
+    assignment: Assignment, scratch: Scratch, address: str, bind: bool, pipes: Mapping[str, str]
+) -> Program:
     """In the job's folder. Raises StartError."""
     spec, share = assignment.spec, assignment.share
     users = environment.users_own(assignment.environment)
@@ -82,6 +85,7 @@ def plan_program(assignment: Assignment, scratch: Scratch, address: str, bind: b
     tasks = []
     for local_rank, cpus in enumerate([all_cpus(share)] if spec.batch else share.cpus):
         ours = common | environment.identity(assignment, local_rank, cpus)
+        ours |= gpu_variables(assignment, None if spec.batch else local_rank, pipes)
         if bind and not spec.batch:
             ours |= environment.thread_pinning(assignment, cpus, users, openmp)
         tasks.append(Task(cpus, memory_for(assignment, cpus), environment.with_ours(users, ours)))

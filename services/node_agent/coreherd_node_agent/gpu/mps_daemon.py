@@ -1,0 +1,179 @@
+"""One card's MPS control daemon.
+
+It runs under a keeper of its own, like a job without cores. So it has its user's rights, belongs to
+no job, and outlives the agent, which finds it again by a record and a journal.
+"""
+
+import contextlib
+import os
+import shutil
+import signal
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from coreherd_node_agent.cgroup_tree import remove_linked
+from coreherd_node_agent.gpu.mps_control import PIPE_VARIABLE, PROGRAM, Control, MpsError
+from coreherd_node_agent.host_files import HostFiles
+from coreherd_node_agent.journals import Journal
+from coreherd_node_agent.keeper.journal import Entry
+from coreherd_node_agent.keepers import Keepers
+from coreherd_node_agent.launching import launch
+from coreherd_shared.assignments import Assignment, Orders
+from coreherd_shared.codec import pack, unpack
+from coreherd_shared.folder import ClusterFolder
+from coreherd_shared.gpus import HeldCard
+from coreherd_shared.jobs import JobSpec, Request, Share, Style
+from coreherd_shared.logs import log
+
+FORMAT_VERSION = 1
+# Not TMPDIR: MPS fails without a word if its folder's path has over 87 characters.
+_PIPES_UNDER = "/tmp"
+_OUTPUT = "daemon.out"
+_LOOK_AGAIN_SECONDS = 0.02
+_QUIT_SECONDS = 5
+
+
+class Record(Struct, frozen=True):
+    card: HeldCard
+    control: Control
+    holders: frozenset[str] = frozenset()  # assignments
+    former_mode: int | None = None  # the compute mode to put back
+    version: int = FORMAT_VERSION
+
+
+class MpsDaemon:
+    """Not thread-safe."""
+
+    def __init__(
+        self, folder: ClusterFolder, files: HostFiles, keepers: Keepers, index: int
+    ) -> None:
+        self._folder = folder
+        self._keepers = keepers
+        self._incarnation = files.incarnation
+        self._path = files.mps / f"{index}.record"
+        self._journal_path = str(files.mps / f"{index}.journal")
+        self.record: Record | None = None
+        # It is never synced, so a crash of the host may have left rubbish.
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            self.record = unpack(self._path.read_bytes(), Record)
+
+    def note(self, **changes: object) -> None:
+        assert self.record
+        self.record = structs.replace(self.record, **changes)
+        draft = self._path.with_suffix(".new")
+        draft.write_bytes(pack(self.record))
+        draft.replace(self._path)
+
+    @property
+    def is_alive(self) -> bool:
+        with contextlib.closing(self._journal()) as journal:
+            return journal.has_keeper()
+
+    def start(self, job: Assignment, card: HeldCard, patience: float) -> None:
+        """Returns once it answers. Raises MpsError or OSError, and is then to be stopped."""
+        if not (program := shutil.which(PROGRAM)):
+            raise MpsError(f"cannot start: {PROGRAM} is not on the agent's PATH")
+        uid, gid = job.spec.uid, job.spec.gids[0] if job.spec.gids else os.getegid()
+        pipes = tempfile.mkdtemp(prefix="coreherd-mps-", dir=_PIPES_UNDER)
+        self.record = Record(card, Control(os.path.abspath(program), pipes, uid, gid, patience))
+        self.note()
+        # Opened now, since the user may later put anything under that name.
+        with open(f"{pipes}/{_OUTPUT}", "x+", errors="replace") as output:
+            if uid != os.geteuid():
+                os.chown(output.fileno(), uid, gid)
+                os.chown(pipes, uid, gid)
+            self._launch(_as_assignment(job, self.record))
+            if job.share.hooks.exclusive_process:
+                self._set_mode(None)
+            self._await_answer(lambda: output.read(2**16).strip().rpartition("\n")[2][:200])
+        log.info("started MPS", gpu=card.index, user=job.spec.user, job=job.job)
+
+    def stop(self, gently: bool) -> None:
+        """Returns once neither it nor a server of its is left."""
+        assert self.record
+        if gently and self.is_alive:
+            deadline = time.monotonic() + _QUIT_SECONDS
+            with contextlib.suppress(MpsError):
+                self.record.control.ask("quit", _QUIT_SECONDS)
+            while self.is_alive and time.monotonic() < deadline:
+                time.sleep(_LOOK_AGAIN_SECONDS)
+        self._kill_keeper()
+        while self.is_alive or not remove_linked(self._journal_path):
+            time.sleep(_LOOK_AGAIN_SECONDS)
+        if self.record.former_mode is not None:
+            with contextlib.suppress(MpsError):  # a lost card has no mode
+                self._set_mode(self.record.former_mode)
+        shutil.rmtree(self.record.control.pipes, ignore_errors=True)
+        Path(self._journal_path).unlink(missing_ok=True)
+        self._path.unlink(missing_ok=True)
+        log.info("stopped MPS", gpu=self.record.card.index)
+        self.record = None
+
+    def _journal(self) -> Journal:
+        return Journal(self._journal_path, self._incarnation)
+
+    def _entries(self) -> list[Entry]:
+        with contextlib.closing(self._journal()) as journal:
+            return journal.new_entries()
+
+    def _launch(self, assignment: Assignment) -> None:
+        keeper = self._keepers.take(assignment.spec)
+        with contextlib.closing(keeper.channel), contextlib.closing(self._journal()) as journal:
+            launch(assignment, keeper, journal, self._folder, bind=False)
+
+    def _await_answer(self, last_words: Callable[[], str]) -> None:
+        assert self.record
+        deadline = time.monotonic() + self.record.control.patience
+        while self.is_alive:
+            try:
+                return self.record.control.prove()
+            except MpsError:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(_LOOK_AGAIN_SECONDS)
+        endings = (entry.ended[1].reason for entry in self._entries() if entry.ended)
+        raise MpsError(f"cannot start: {last_words() or next(endings, '') or 'its daemon exited'}")
+
+    def _kill_keeper(self) -> None:
+        """It first ends the daemon and its servers, as it would a job's processes."""
+        keepers = [entry.keeper[0] for entry in self._entries() if entry.keeper]
+        if keepers and self.is_alive:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(keepers[-1], signal.SIGTERM)
+                os.kill(keepers[-1], signal.SIGCONT)
+
+    def _set_mode(self, mode: int | None) -> None:
+        """None is the mode that keeps all but MPS's clients off the card."""
+        from coreherd_node_agent.gpu import nvml  # slow to load
+
+        assert self.record
+        try:
+            if mode is None:
+                self.note(former_mode=nvml.compute_mode(self.record.card.uuid))
+            nvml.set_compute_mode(self.record.card.uuid, nvml.EXCLUSIVE if mode is None else mode)
+        except nvml.DriverError as error:
+            raise MpsError(f"cannot start: the compute mode cannot be set ({error})") from None
+
+
+def _as_assignment(job: Assignment, record: Record) -> Assignment:
+    control, card = record.control, record.card
+    spec = JobSpec(
+        command=(control.program, "-f"),
+        name="mps",
+        uid=job.spec.uid,
+        user=job.spec.user,
+        directory=control.pipes,
+        gids=job.spec.gids,
+        output=_OUTPUT,
+        style=Style(mpi="none", thread_variables=False),
+    )
+    folders = dict.fromkeys((PIPE_VARIABLE, "CUDA_MPS_LOG_DIRECTORY"), control.pipes)
+    # It looks for nvidia-cuda-mps-server on its PATH.
+    environment = folders | {"PATH": f"{os.path.dirname(control.program)}:{os.defpath}"}
+    share = Share(job.share.host, 0, 1, ((),), cards=(card,), gpus=((card.index,),))
+    name = f"mps-{card.index}"
+    return Assignment(name, 0, spec, Request(), environment, b"", share, (0,), Orders(go=True))

@@ -1,0 +1,68 @@
+"""Runs an administrator's programs, with the agent's rights and a time limit."""
+
+import contextlib
+import os
+import select
+import signal
+from collections.abc import Mapping
+
+from coreherd_node_agent.keeper.group import task_failure
+from coreherd_shared.assignments import Assignment
+from coreherd_shared.idsets import format_idset
+from coreherd_shared.units import format_duration
+from coreherd_shared.wording import printable
+
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_QUOTED_BYTES = 200
+
+
+def about(assignment: Assignment) -> dict[str, str]:
+    """Nothing here is text that a user has chosen."""
+    share = assignment.share
+    return {
+        "COREHERD_JOB_ID": str(assignment.job),
+        "COREHERD_USER": assignment.spec.user,
+        "COREHERD_UID": str(assignment.spec.uid),
+        "COREHERD_CPUS": format_idset(cpu for core in share.cores for cpu in core.cpus),
+        "CUDA_VISIBLE_DEVICES": ",".join(card.uuid for card in share.cards),
+    }
+
+
+def run_hook(
+    role: str, program: str, seconds: int, host: str, variables: Mapping[str, str] = {}
+) -> str | None:
+    """What went wrong, with the last line that it printed."""
+    with open(os.memfd_create(role), "rb+", buffering=0) as output:
+        streams = [(os.POSIX_SPAWN_DUP2, output.fileno(), target) for target in (1, 2)]
+        try:
+            pid = os.posix_spawn(
+                program,
+                [program],
+                {"PATH": _PATH, "COREHERD_HOST": host, **variables},
+                file_actions=[*streams, (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)],
+                setsid=True,
+                setsigmask=(),
+                setsigdef=(signal.SIGPIPE,),
+            )
+        except OSError as error:
+            return f"the {role} {program} cannot be run: {error.strerror}"
+        if not _ends_within(pid, seconds):
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(pid, signal.SIGKILL)
+            # A hung file system may keep it from dying, and that must not hold up the verdict.
+            if _ends_within(pid, 1):
+                os.waitpid(pid, 0)
+            return f"the {role} did not end within {format_duration(seconds)}"
+        if not (code := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])):
+            return None
+        output.seek(max(0, output.tell() - _QUOTED_BYTES))
+        words = output.read(_QUOTED_BYTES).decode(errors="replace").strip().rpartition("\n")[2]
+    reason = task_failure(f"the {role}", code).reason
+    return printable(f"{reason}: {words}" if words else reason)
+
+
+def _ends_within(pid: int, seconds: float) -> bool:
+    with open(os.pidfd_open(pid), "rb", buffering=0) as ended:
+        events = select.poll()
+        events.register(ended, select.POLLIN)
+        return bool(events.poll(1000 * min(seconds, 2**20)))

@@ -1,0 +1,40 @@
+"""A keeper's dealings with the MPS daemons of the cards that its job shares."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable, Mapping
+
+import psutil
+
+from coreherd_node_agent.gpu.mps_control import Control, MpsError
+from coreherd_node_agent.keeper.shell import StartError
+
+# Within the grace period of a job that is being ended.
+_DETACH_SECONDS = 8
+
+
+class Sharing:
+    def __init__(self, controls: Mapping[str, Control]) -> None:
+        self.pipes = {uuid: control.pipes for uuid, control in controls.items()}
+        self._controls = dict(controls)
+        self._stuck: set[str] = set()
+
+    def prove(self) -> None:
+        for uuid, control in self._controls.items():
+            try:
+                control.prove()
+            except MpsError as error:
+                raise StartError(f"the MPS daemon of {uuid} {error}") from None
+
+    def detach(self, doomed: Iterable[psutil.Process]) -> None:
+        pids, deadline = {process.pid for process in doomed}, time.monotonic() + _DETACH_SECONDS
+        for uuid in self._controls.keys() - self._stuck:
+            if not pids or (seconds := deadline - time.monotonic()) <= 0:
+                return
+            try:
+                self._controls[uuid].detach(pids, seconds)
+            except MpsError:
+                self._stuck.add(uuid)
+                with contextlib.suppress(OSError):  # the agent may have removed the daemon
+                    os.mknod(self._controls[uuid].distress_flag)

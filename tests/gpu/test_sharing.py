@@ -1,0 +1,139 @@
+"""The real MPS code, against a stand-in for NVIDIA's control program."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.gpu.driver import A100, L4
+from tests.gpu.mps import MEMORY, THREADS, VISIBLE, reports_of
+from tests.support import wait_until
+from tests.system.cluster import is_gone
+from tests.system.conftest import two_cores  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("two_cores")
+
+
+def share(host, until="go", **options):
+    job = host.herd.submit(host.mps.client(until), **{"gpu_map": "1", "gpu_share": 50} | options)
+    assert reports_of(job)[0]["shared"]
+    return job
+
+
+def assert_nothing_is_left(mps):
+    for daemon in mps.events("started"):
+        assert is_gone(daemon["pid"])
+        assert not os.path.exists(daemon["pipes"])
+    assert all(is_gone(client["server"]) for client in mps.events("attached"))
+
+
+def test_a_jobs_tasks_together_stay_within_its_share(gpu_host):
+    mps = gpu_host.mps
+    job = gpu_host.herd.submit(mps.client(), tasks=2, gpus=1, gpu_model="l4", gpu_share=50)
+    assert job.wait(30).state == "completed"
+    seen = [
+        (each["shared"], each[VISIBLE], each[THREADS], each[MEMORY]) for each in reports_of(job)
+    ]
+    assert seen == [(True, L4, "25", "0=6144MB")] * 2
+    assert [event["what"] for event in mps.events()] == ["started", "attached", "attached", "quit"]
+    (daemon,) = mps.events("started")
+    assert daemon["uid"] == os.getuid()
+    assert "COREHERD_DIR" not in daemon["variables"]
+    assert_nothing_is_left(mps)
+    assert gpu_host.driver.modes_set() == []
+
+
+def test_a_whole_card_is_shared_without_limits(gpu_host):
+    job = gpu_host.herd.submit(gpu_host.mps.client(), tasks=2, gpus=1, gpu_mode="shared")
+    assert [(each["shared"], THREADS in each, MEMORY in each) for each in reports_of(job, 2)] == [
+        (True, False, False)
+    ] * 2
+
+
+def test_shared_jobs_and_their_limits_keep_off_an_exclusive_card(gpu_host):
+    mps = gpu_host.mps
+    assert reports_of(gpu_host.herd.submit(mps.client("go"), gpu_map="0"))[0][VISIBLE] == A100
+    jobs = [gpu_host.herd.submit(mps.client(), gpus=1, gpu_share=40, gpu_memory="2G") for _ in "ab"]
+    for job in jobs:
+        assert job.wait(30).state == "completed"
+        assert [(each[VISIBLE], each[MEMORY]) for each in reports_of(job)] == [(L4, "0=2048MB")]
+    assert {event["card"] for event in mps.events()} == {L4}
+
+
+def test_a_cancelled_client_is_detached_first_and_the_others_go_on(gpu_host):
+    mps = gpu_host.mps
+    cancelled, other = share(gpu_host), share(gpu_host)
+    cancelled.cancel()
+    assert cancelled.wait(30).state == "cancelled"
+    assert [event["pid"] for event in mps.events("detached")] == [reports_of(cancelled)[0]["pid"]]
+    third = share(gpu_host)
+    Path("go").touch()
+    assert [job.wait(30).state for job in (other, third)] == ["completed"] * 2
+    assert [e["what"] for e in mps.events("started", "quit", "killed while attached")] == [
+        "started",
+        "quit",
+    ]
+    assert_nothing_is_left(mps)
+
+
+def test_a_new_agent_finds_the_daemon_again(gpu_host):
+    first = share(gpu_host)
+    gpu_host.restart_agent()
+    assert share(gpu_host, until="/").wait(30).state == "completed"
+    assert gpu_host.mps.events("quit") == []
+    Path("go").touch()
+    assert first.wait(30).state == "completed"
+    assert [event["what"] for event in gpu_host.mps.events("started", "quit")] == [
+        "started",
+        "quit",
+    ]
+    assert_nothing_is_left(gpu_host.mps)
+
+
+def test_a_job_never_runs_unshared_if_mps_cannot_start(gpu_host):
+    gpu_host.mps.misbehave("refuse-to-start")
+    result = gpu_host.herd.submit(["touch", "ran"], gpus=1, gpu_mode="shared").wait(30)
+    assert (result.state, result.exit_code) == ("failed", 125)
+    assert "MPS cannot start: no CUDA-capable device is detected" in result.reasons[0]
+    assert not Path("ran").exists()
+
+
+def test_a_dead_daemon_fails_its_jobs_and_the_next_gets_a_new_one(gpu_host):
+    job = share(gpu_host)
+    os.kill(gpu_host.mps.events("started")[0]["pid"], signal.SIGKILL)
+    result = job.wait(30)
+    assert result.state == "failed"
+    assert "the MPS daemon of GPU 1 has died" in result.reasons[0]
+    assert_nothing_is_left(gpu_host.mps)
+    assert share(gpu_host, until="/").wait(30).state == "completed"
+
+
+@pytest.mark.parametrize("when", ["idle", "detaching"])
+def test_a_hung_daemon_takes_its_card_out_of_service(gpu_host, when):
+    bystander = share(gpu_host)
+    if when == "idle":
+        os.kill(gpu_host.mps.events("started")[0]["pid"], signal.SIGSTOP)
+    else:
+        gpu_host.mps.misbehave("hang-on-detach")
+        share(gpu_host).cancel()
+    gpu_host.wait_for_faults(None, "its MPS daemon")
+    result = bystander.wait(60)
+    assert result.state == "failed"
+    assert "MPS daemon" in result.reasons[0]
+    wait_until(lambda: not gpu_host.herd.jobs())
+    assert_nothing_is_left(gpu_host.mps)
+    gpu_host.restart_agent()
+
+
+def test_the_compute_mode_is_changed_only_while_mps_runs_and_only_on_request(gpu_host):
+    config = Path("site.toml")
+    config.write_text("[global]\nmps_exclusive_process = true\n")
+    gpu_host.herd.apply_config(config)
+    job = share(gpu_host)
+    assert gpu_host.driver.modes_set() == ["1 3"]
+    config.write_text("")
+    gpu_host.herd.apply_config(config)
+    Path("go").touch()
+    job.wait(30)
+    assert gpu_host.driver.modes_set() == ["1 3", "1 0"]

@@ -1,0 +1,67 @@
+"""Prolog, epilog and health check."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support import wait_until
+
+
+@pytest.fixture
+def configure(machine, tmp_path):
+    def apply(settings="", **scripts):
+        for role, script in scripts.items():
+            Path(role).write_text(f"#!/bin/sh\ncd {tmp_path}\n{script}\n")
+            Path(role).chmod(0o755)
+            settings += f'\n{role} = "{tmp_path / role}"'
+        Path("site.toml").write_text(f"[global]\n{settings}")
+        machine.herd.apply_config("site.toml")
+
+    yield apply
+    apply()
+    machine.herd.resume(host_of(machine).name)
+    wait_until(lambda: host_of(machine).state == "up")
+
+
+def host_of(machine):
+    (host,) = machine.herd.hosts()
+    return host
+
+
+def drained(machine):
+    return wait_until(lambda: host_of(machine), lambda host: host.state == "drained").reason
+
+
+def test_they_run_around_the_job_and_see_nothing_of_its_owners(machine, configure):
+    tell = 'echo {} $COREHERD_JOB_ID $COREHERD_CPUS "$SECRET" >>log'
+    configure(prolog=tell.format("before"), epilog=tell.format("after"))
+    job = machine.herd.submit(["sh", "-c", "echo job >>log; exit 4"], env={"SECRET": "x"})
+    assert job.wait(30).exit_code == 4
+    before, during, after = (line.split() for line in Path("log").read_text().splitlines())
+    assert (before[:2], during, after) == (["before", str(job)], ["job"], ["after", *before[1:]])
+    assert len(before) == 3
+
+
+def test_a_failing_prolog_runs_no_user_code_and_drains_the_host(machine, configure):
+    configure(prolog="echo no scratch space >&2; exit 1")
+    job = machine.herd.submit(["touch", "ran"])
+    assert "the prolog exited with status 1: no scratch space" in drained(machine)
+    assert (job.show().state, Path("ran").exists()) == ("pending", False)
+    configure()
+    machine.herd.resume(host_of(machine).name)
+    assert job.wait(30).state == "completed"
+
+
+def test_an_epilog_past_its_limit_drains_the_host_but_spares_the_job(machine, configure):
+    configure('hook_time_limit = "1s"', epilog="sleep 1d")
+    assert machine.herd.submit(["true"]).wait(30).state == "completed"
+    assert "the epilog did not end within 1s" in drained(machine)
+
+
+def test_a_host_is_out_of_service_while_its_health_check_fails(machine, configure):
+    configure('health_check_interval = "1s"', health_check="[ -e well ] || { echo fan 2; exit 1; }")
+    assert "the health check exited with status 1: fan 2" in drained(machine)
+    job = machine.herd.submit(["true"])
+    assert "fan 2" in "".join(job.why())
+    Path("well").touch()
+    assert job.wait(30).state == "completed"
