@@ -19,6 +19,7 @@ from coreherd_shared.version import VERSION as _VERSION
 if TYPE_CHECKING:
     from coreherd_shared.views import (
         ConfigDiff,
+        ConfigImport,
         ConfigReport,
         ConfigVersion,
         CoreInfo,
@@ -45,6 +46,7 @@ __all__ = [
     "ClusterUnavailableError",
     "ConfigDiff",
     "ConfigError",
+    "ConfigImport",
     "ConfigReport",
     "ConfigVersion",
     "CoreInfo",

@@ -42,7 +42,11 @@ _COMMANDS = {
     "close": ("maintenance", "start nothing more in a queue", "long --reason upgrade"),
     "open": ("maintenance", "open a closed queue", "long"),
     "topology": ("cluster", "this machine's sockets, NUMA nodes and cores", ""),
-    "config": ("config", "check, show, apply or undo a configuration", "show --host node01"),
+    "config": (
+        "config",
+        "check, show, import, apply or undo a configuration",
+        "show --host node01",
+    ),
     "top": ("top", "a live view of hosts and the queue", ""),
     "doctor": ("doctor", "check an installation, and say how to mend it", ""),
     "invite": ("invite", "make the credential with which a host joins", "node07"),

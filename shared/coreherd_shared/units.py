@@ -10,7 +10,7 @@ LARGEST_AMOUNT = 2**53
 _SIZE_UNITS = {"P": 2**50, "T": 2**40, "G": 2**30, "M": 2**20, "K": 2**10, "B": 1}
 _SIZE = re.compile(r"(\d{1,16}(?:\.\d{1,9})?) ?(?:([KMGTP])(?:I?B)?|B)", re.ASCII)
 _TIME_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_LONGEST_DURATION = 3650 * _TIME_UNITS["d"]
+LONGEST_DURATION = 3650 * _TIME_UNITS["d"]
 _SPELLED_TIME = re.compile(r"(?:\d{1,9}(?:\.\d{1,9})? ?[dhms] ?)+", re.ASCII)
 _CLOCK_TIME = re.compile(r"(?:(\d{1,4})-)?(\d{1,6}):(\d{1,2}):(\d{1,2})", re.ASCII)
 
@@ -61,8 +61,8 @@ def format_size(size: int) -> str:
 def parse_duration(value: object) -> int:
     """Whole seconds."""
     seconds = _seconds(str(value).strip().lower())
-    if seconds > _LONGEST_DURATION:
-        raise ValueError(f"is too long; the most is {format_duration(_LONGEST_DURATION)}")
+    if seconds > LONGEST_DURATION:
+        raise ValueError(f"is too long; the most is {format_duration(LONGEST_DURATION)}")
     return seconds
 
 

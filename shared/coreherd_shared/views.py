@@ -159,6 +159,11 @@ class ConfigReport(Struct, frozen=True, kw_only=True):
     warnings: list[str]
 
 
+class ConfigImport(Struct, frozen=True, kw_only=True):
+    text: str  # TOML
+    warnings: list[str]  # what was left out or changed
+
+
 class ConfigVersion(Struct, frozen=True, kw_only=True):
     version: int
     author: str
