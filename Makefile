@@ -29,6 +29,7 @@ test-cgroups: setup
 
 test-gpu: setup
 	$(VENV)/bin/pytest tests/real_gpu
+	$(VENV)/bin/python -m benchmarks.mps
 
 test-users: setup
 	$(VENV)/bin/pytest tests/users

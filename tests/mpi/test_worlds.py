@@ -37,7 +37,8 @@ def test_mpi4py(pair, library, way):
 def test_an_attached_run_shows_every_hosts_ranks(pair, library):
     done = pair.cli("run", "-N2", "--", library.probe, env=pair.environment | library.variables)
     assert_world(done.stdout, pair.herd.job(pair.herd.jobs(all=True, limit=1)[0].id).show().tasks)
-    assert done.stderr == ""
+    # Open MPI warns of a harmless race of its own with any remote starter.
+    assert [line for line in done.stderr.splitlines() if "setpgid" not in line] == []
 
 
 def test_a_program_needs_no_mpirun_of_its_own_library_if_it_speaks_pmi(machine, two_cores, library):

@@ -1,0 +1,67 @@
+"""How a job's cards and its share of them are divided among steps and tasks."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec import structs
+
+from coreherd_node_agent.keeper.gpu_variables import gpu_variables
+from coreherd_node_agent.keeper.step_placement import place_step
+from coreherd_shared.assignments import Assignment, Orders
+from coreherd_shared.gpus import GpuRequest, HeldCard
+from coreherd_shared.jobs import JobSpec, Request, Share
+from coreherd_shared.steps import StepRequest
+from coreherd_shared.topology import parse_shape
+
+CORES = parse_shape("1x4x1").cores
+CARDS = tuple(HeldCard(index, f"GPU-{index}") for index in range(2))
+JOB = Request(threads=4, gpus=GpuRequest(2))
+SHARE = Share("a", 0, 1, ((0, 1, 2, 3),), CORES, cards=CARDS, gpus=((0, 1),))
+
+
+def step(tasks, gpus=None):
+    return StepRequest(Request(tasks, tasks, gpus=gpus), True, True, gpus is not None)
+
+
+def variables(request, share):
+    job = Assignment("", 1, JobSpec((), "", 0, "", ""), request, {}, b"", share, (), Orders())
+    return [gpu_variables(job, rank, {}) for rank in range(len(share.gpus))]
+
+
+@pytest.mark.parametrize(
+    ("tasks", "hands"), [(1, [(0, 1)]), (2, [(0,), (1,)]), (4, [(0,), (0,), (1,), (1,)])]
+)
+def test_a_step_that_names_none_divides_all(tasks, hands):
+    assert list(place_step(step(tasks), JOB, [SHARE], set()).shares[0].gpus) == hands
+
+
+def test_steps_that_name_cards_take_turns():
+    wanted, cpus, cards, got = step(1, GpuRequest(1)), set(), set(), []
+    while placed := place_step(wanted, JOB, [SHARE], cpus, cards):
+        cpus, cards = cpus | placed.taken, cards | placed.taken_cards
+        got += placed.shares[0].gpus
+    assert got == [(0,), (1,)]
+
+
+def test_a_step_gets_no_card_that_its_job_lacks():
+    with pytest.raises(ValueError, match="its job has no GPU"):
+        place_step(step(1, GpuRequest(1)), Request(threads=4), [SHARE], set())
+
+
+def test_a_step_on_a_quarter_of_the_cpus_has_a_quarter_of_the_share():
+    job = Request(threads=4, gpus=GpuRequest(1, mode="shared", share=80))
+    share = structs.replace(SHARE, cards=CARDS[:1], gpus=((0,),))
+    placed = place_step(step(1), job, [share], set())
+    (seen,) = variables(placed.request, placed.shares[0])
+    assert seen["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] == "20"
+
+
+@given(st.integers(1, 99), st.integers(1, 48), st.integers(2**26, 2**37))
+def test_the_tasks_limits_add_up_to_no_more_than_the_jobs(percent, tasks, memory):
+    request = Request(gpus=GpuRequest(1, mode="shared", share=percent))
+    cards = (HeldCard(0, "GPU-0", memory_limit=memory),)
+    seen = variables(request, structs.replace(SHARE, cards=cards, gpus=((0,),) * tasks))
+    threads = sum(float(each["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"]) for each in seen)
+    megabytes = sum(int(each["CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"][2:-2]) for each in seen)
+    assert percent / 2 <= round(threads, 6) <= percent
+    assert memory / 2 <= megabytes * 2**20 <= memory
