@@ -25,7 +25,7 @@ from coreherd_shared.hostnames import fold_hosts
 from coreherd_shared.rules import Rule, parse_rule
 from coreherd_shared.views import ConfigReport
 
-_LARGEST_FILE = 4 * 2**20
+LARGEST_FILE = 4 * 2**20
 _TOP_LEVEL = (
     *("version", "scheduler", "hostgroups", "complexes", "global", "cluster_hosts"),
     *("pes", "sites", "ces", "queues", "each_user", "users"),
@@ -33,16 +33,20 @@ _TOP_LEVEL = (
 
 
 def read_source(path: str | os.PathLike[str]) -> ConfigSource:
+    return ConfigSource(read_text(path, LARGEST_FILE, "use host ranges"), os.path.abspath(path))
+
+
+def read_text(path: str | os.PathLike[str], largest: int, if_larger: str) -> str:
     try:
         with open(path, encoding="utf-8-sig") as file:
-            text = file.read(_LARGEST_FILE + 1)
+            text = file.read(largest + 1)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    if len(text) > _LARGEST_FILE:
-        raise ConfigError(f"{path} is over {units.format_size(_LARGEST_FILE)}; use host ranges")
-    return ConfigSource(text, os.path.abspath(path))
+    if len(text) > largest:
+        raise ConfigError(f"{path} is over {units.format_size(largest)}; {if_larger}")
+    return text
 
 
 def check_config(source: ConfigSource) -> ConfigReport:

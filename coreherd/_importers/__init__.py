@@ -1,0 +1,1 @@
+"""Turns other schedulers' configurations into ours. `convert` is the way in."""

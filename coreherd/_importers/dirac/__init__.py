@@ -1,0 +1,1 @@
+"""DIRAC's .cfg files."""

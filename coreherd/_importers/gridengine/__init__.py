@@ -1,0 +1,1 @@
+"""What Grid Engine's qconf prints."""
