@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from coreherd_gateway.cluster_views import setting_infos
 from coreherd_shared.config.host_settings import HOST_SETTINGS
 from coreherd_shared.config.load import check_config, load_config, read_source
+from coreherd_shared.config.policy import LIMIT_KEYS, Policy
 from coreherd_shared.errors import ConfigError
+from tests.decisions.imports import SAVED_AS
 from tests.decisions.sites import cluster_of, config_of, counts, plan, report_of
 from tests.support import EXAMPLE_SITE, REFERENCE
 
@@ -181,10 +183,17 @@ def test_an_open_queue_over_guarded_hosts_is_warned_of(other, warns):
     assert ["queue 'open' requires no tags" in each for each in report.warnings] == [True] * warns
 
 
-def test_a_file_saved_on_windows(tmp_path):
+@pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, save):
     path = tmp_path / "site.toml"
-    path.write_text(GROUPS, encoding="utf-8-sig", newline="\r\n")
-    assert load_config(read_source(path)).declared_hosts == {"n1", "n2", "n3", "n4"}
+    path.write_bytes(save(GROUPS + 'slots = "1, [@a=2]"\n').encode())
+    config = load_config(read_source(path))
+    slots = {host: config.host_settings(host).slots for host in config.declared_hosts}
+    assert slots == {"n1": 2, "n2": 2, "n3": 1, "n4": 1}
+
+
+def test_another_encoding_is_named(tmp_path):
+    path = tmp_path / "site.toml"
     path.write_text(GROUPS, encoding="utf-16")
     with pytest.raises(ConfigError, match="save it as UTF-8"):
         read_source(path)
@@ -198,16 +207,14 @@ VALUES = st.recursive(
     max_leaves=3,
 )
 QUEUE_KEYS = ("hosts", "tags", "required_tags", "ce", "pes", "default_pe", "slots", "seq_no")
+LIMITED = ("queues.q", "queues.q.each_user", "each_user", "users", "users.ana")
 PLACES = [
     *(f"{table}{key}" for table in ("", "[global]\n") for key in HOST_SETTINGS),
-    *(f"[queues.q]\n{key}" for key in (*QUEUE_KEYS, "explicit")),
+    *(f"[queues.q]\n{key}" for key in (*QUEUE_KEYS, "explicit", "users", "max_time")),
+    *(f"[{table}]\n{key}" for table in LIMITED for key in (*LIMIT_KEYS, "share", "each_user")),
+    *(f"[scheduler]\n{key}" for key in Policy.__struct_fields__),
     *(f"[complexes.x]\n{key}" for key in ("type", "consumable", "total")),
-    *(
-        "[pes.p]\nallocation_rule",
-        "[ces]\nc",
-        "[scheduler]\nhost_order",
-        "[cluster_hosts.x]\nhosts",
-    ),
+    *("[pes.p]\nallocation_rule", "[ces]\nc", "[cluster_hosts.x]\nhosts"),
 ]
 
 

@@ -210,6 +210,7 @@ def test_a_domain_stays_only_where_it_tells_hosts_apart():
         ("qtype INTERACTIVE", {"explicit": True}, "names it"),
         ("qtype NONE\n...", {"required_tags": ["MultiProcessor"]}, ":8: skipped the line '...'"),
         ("prolog admin@/bin/p $job_id", {}, "prolog admin@/bin/p $job_id is not carried"),
+        ("qname r\nhostlist NONE\ncomplex_values a=1", {}, ":9: the queue's complex_values is not"),
         ("a_future_key 1", {}, "a_future_key is not carried"),
         ("calendar_name night\nweek 1", {}, "the calendar night is not carried"),
         ("{\nname cap\nlimit to slots=1\nlimit to slots=2\n}", {}, "cap is not carried"),

@@ -25,6 +25,8 @@ class Queue:
 
     def give_to_hosts(self, settings: Settings, complexes: Complexes) -> None:
         """What Grid Engine sets on a queue, and we set on a host. It comes before `write`."""
+        if not self._members:
+            return
         settings.admit(self._members, self._section.place)
         offered = {host: settings.complexes_of(host) for host in self._members}
         if listed := self._section.take(COMPLEX_VALUES):
