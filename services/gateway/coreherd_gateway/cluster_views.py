@@ -28,26 +28,29 @@ def task_infos(placement: Placement) -> list[TaskInfo]:
     ]
 
 
+def host_state(host: Host, now: float) -> str:
+    if host.state == "unconfigured" and host.ledger.held_cpus:
+        return "draining"
+    return "drained" if host.ledger.window and host.ledger.window.start <= now else host.state
+
+
 def host_info(host: Host, cluster: Cluster, readings: Mapping[str, Reading] = {}) -> HostInfo:
     def core_state(index: int) -> str:
         if not host.usable >> index & 1:
             return "reserved"
         return "free" if host.free >> index & 1 else "held"
 
-    state: str = host.state
     reason = host.ledger.drained or None
     if window := host.ledger.window:
         until = f" until {format_moment(window.end)}" if window.end else ""
         planned = f"maintenance from {format_moment(window.start)}{until}"
         reason = "; ".join(filter(None, [reason, planned, window.reason]))
-        state = "drained" if window.start <= cluster.now else state
     queues = [name for name, queue in cluster.config.queues.items() if queue.covers(host.name)]
     if host.state == "unconfigured":
-        state = "draining" if host.ledger.held_cpus else state
         reason, queues = "it is in no cluster-host", []
     return HostInfo(
         name=host.name,
-        state=state,
+        state=host_state(host, cluster.now),
         reason=reason,
         simulated=bool(host.ledger.hardware and host.ledger.hardware.simulated),
         queues=queues,

@@ -1,22 +1,28 @@
 """What a client may ask about jobs. Of another user's, it learns only where and when they run."""
 
 from functools import partial
+from typing import Annotated
 
-from msgspec import structs
+from msgspec import Meta, structs
 
-from coreherd_gateway.awaiting import await_end
+from coreherd_gateway import overview
+from coreherd_gateway.awaiting import await_any, await_end
 from coreherd_gateway.job_views import job_info
 from coreherd_gateway.outlook import Outlook
 from coreherd_gateway.sightings import with_sightings
 from coreherd_gateway.visit import Found, Later, Visit
 from coreherd_shared.accounting import usage_of
 from coreherd_shared.errors import InvalidRequestError, NotAllowedError
+from coreherd_shared.overview import HostPage
 from coreherd_shared.steps import Access
-from coreherd_shared.store import records, shapes
+from coreherd_shared.store import records, shapes, surveys
 from coreherd_shared.views import JobInfo, JobUsage
 
 _MOST_LISTED = 100_000
 _HISTORY_PAGE = 1000
+_Row = Annotated[int, Meta(ge=0, le=2**32)]
+_Rows = Annotated[int, Meta(ge=0, le=_MOST_LISTED)]
+_Text = Annotated[str, Meta(max_length=256)]
 
 
 def show(visit: Visit, job: str) -> JobInfo:
@@ -44,8 +50,29 @@ def access(visit: Visit, job: str) -> Access:
 def list_jobs(visit: Visit, include_ended: bool, limit: int, user: str | None) -> list[JobInfo]:
     if not 0 < limit <= _MOST_LISTED:
         raise InvalidRequestError(f"--limit must be between 1 and {_MOST_LISTED:,}")
+    return _briefly(visit, records.list_jobs(visit.store, include_ended, limit, user))
+
+
+def host_page(visit: Visit, find: _Text, first: _Row, count: _Rows) -> HostPage:
+    """For `top`. However large the cluster, only the hosts on the screen are described."""
+    cluster = visit.live.current()
+    chosen = overview.hosts_matching(cluster, find)
+    jobs = visit.live.jobs_by_allocation(cluster)
+    maps = [overview.host_map(host, cluster, jobs) for host in chosen[first : first + count]]
+    return HostPage(overview.use_of(cluster), len(chosen), maps)
+
+
+def job_page(
+    visit: Visit, running: bool, user: str | None, first: _Row, count: _Rows
+) -> tuple[int, list[JobInfo]]:
+    """For `top`: how many jobs hold cores, or else how many hold none, and a page of them."""
+    holding = set(visit.live.jobs_by_allocation(visit.live.current()).values())
+    total, ids = surveys.active_page(visit.store, user, holding, running, first, count)
+    return total, _briefly(visit, ids)
+
+
+def _briefly(visit: Visit, ids: list[int]) -> list[JobInfo]:
     outlook, sees_all = _outlook(visit, fixes=False), visit.is_administrator
-    ids = records.list_jobs(visit.store, include_ended, limit, user)
     return [
         job_info(record, None, outlook, brief=True, private=not (sees_all or visit.owns(record)))
         for record in records.read_jobs(visit.store, ids)
@@ -54,6 +81,12 @@ def list_jobs(visit: Visit, include_ended: bool, limit: int, user: str | None) -
 
 def wait(visit: Visit, job: str, timeout: float | None) -> Later:
     return Later(partial(await_end, visit, job, timeout))
+
+
+def wait_any(
+    visit: Visit, jobs: list[int], members: list[tuple[int, list[int]]], timeout: float | None
+) -> Later:
+    return Later(partial(await_any, visit, jobs, members, timeout))
 
 
 def history(
