@@ -96,10 +96,11 @@ def _maintenance(demand: Demand, host: Host, queue: Queue, now: float) -> str:
     if host.state != "up" or not (window and window.overlaps(now, limit)):
         return ""
     named = "maintenance" + (f" ({window.reason})" if window.reason else "")
+    until = f" until {format_moment(window.end)}" if window.end else ""
     if window.start <= now:
-        return f"in {named}" + (f" until {format_moment(window.end)}" if window.end else "")
+        return f"in {named}{until}"
     length = f"may run for {format_duration(limit)}" if limit else "has no --time"
-    return f"{named} begins at {format_moment(window.start)}, and the job {length}"
+    return f"{named} from {format_moment(window.start)}{until}, and the job {length}"
 
 
 def _summary(demand: Demand, queue: Queue, cluster: Cluster, layout: Layout, idle: bool) -> str:

@@ -34,6 +34,10 @@ def _scopes(request: Request, queue: Queue, config: Config) -> list[tuple[str, L
     ]
 
 
+def is_personal(resource: str) -> bool:
+    return "@user " in resource
+
+
 def is_limited(request: Request, queue: Queue, config: Config) -> bool:
     return any(
         (limits.max_running, limits.max_cores, limits.max_gpus) != (None, None, None)

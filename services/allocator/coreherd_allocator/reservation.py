@@ -3,16 +3,20 @@
 import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from itertools import islice
 
 from msgspec import Struct, structs
 
 from coreherd_allocator.placement import fit_in_service, place
 from coreherd_allocator.room import Demand
 from coreherd_allocator.spread import layout_of
+from coreherd_shared.binding import capacity
 from coreherd_shared.cluster import Cluster, Host
 from coreherd_shared.gpus import WHOLE, card_resource
-from coreherd_shared.jobs import Charge, Claim, Match, Request, Tenure
+from coreherd_shared.idsets import bits, mask_of
+from coreherd_shared.jobs import Charge, Claim, Match, Request, Share, Tenure
 
 # Allocations with no time limit are taken to end last, the oldest first.
 Order = tuple[float, float, str]
@@ -25,13 +29,32 @@ class Reservation(Struct, frozen=True):
     job: int
     start: float  # infinite if it waits for a job with no time limit
     claim: Claim
+    cores: Mapping[str, frozenset[int]]  # that others must leave alone, by host
     horizon: Order  # of the last allocation that must end
-    cluster_extra: Mapping[str, int]  # what it needs beyond what those give back
     review_at: float
 
-    def spares(self, now: float, seconds: int | None) -> bool:
-        """Whether a job of that length would be gone in time."""
-        return seconds is not None and now + seconds <= self.start < math.inf
+
+def ends_by(moment: float, now: float, seconds: int | None) -> bool:
+    """Whether a job of that length would surely be gone in time."""
+    return seconds is not None and now + seconds <= moment < math.inf
+
+
+def affordable_at(charge: Charge, cluster: Cluster) -> float:
+    """When enough of a limit or a licence will have been given back."""
+    resource, amount, most = charge
+    lacking = cluster.used.get(resource, 0) + amount - most
+    for (moment, _, _), held in sorted(_returns(resource, cluster)):
+        if (lacking := lacking - held) <= 0:
+            return moment
+    return math.inf
+
+
+def _returns(resource: str, cluster: Cluster) -> Iterator[tuple[Order, int]]:
+    for host in cluster.hosts.values():
+        for tenure in host.ledger.tenures if host.state != "down" else ():
+            for name, held, _ in tenure.cluster_charges:
+                if name == resource:
+                    yield _order(tenure), held
 
 
 def smallest(request: Request, match: Match) -> Request:
@@ -52,11 +75,40 @@ def _order(tenure: Tenure) -> Order:
 
 
 def _reserve_in(job: int, request: Request, match: Match, cluster: Cluster) -> Reservation | None:
-    demand = Demand(request, cluster.config)
+    for latest, barred in _periods(request, match, cluster):
+        demand = Demand(structs.replace(request, avoid=(*request.avoid, *barred)), cluster.config)
+        if barred and not fit_in_service(demand, match, cluster.emptied):
+            break
+        if found := _soonest(job, demand, match, cluster, latest):
+            return found
+    return None
+
+
+def _periods(request: Request, match: Match, cluster: Cluster) -> Iterator[tuple[float, list[str]]]:
+    """Times by which the job might start, each with the hosts that maintenance would then bar.
+
+    Nothing is reserved beyond a window, which would keep other hosts idle all through it.
+    """
+    queue = cluster.config.queues[match.queue]
+    length = queue.time_limit(request.time) or math.inf
+    last_start = {
+        host.name: window.start - length
+        for host in cluster.hosts_of(queue)
+        if (window := host.ledger.window)
+    }
+    for latest in (*sorted({at for at in last_start.values() if at >= cluster.now}), math.inf):
+        yield latest, [name for name, at in last_start.items() if at < latest]
+
+
+def _soonest(
+    job: int, demand: Demand, match: Match, cluster: Cluster, latest: float
+) -> Reservation | None:
     by_allocation: dict[str, Parts] = defaultdict(list)
-    for host in cluster.hosts_of(cluster.config.queues[match.queue]):
-        if host.state == "up" and demand.allows(host.name):
-            for tenure in host.ledger.tenures:
+    queue = cluster.config.queues[match.queue]
+    for host in cluster.hosts.values():
+        usable = host.state == "up" and queue.covers(host.name) and demand.allows(host.name)
+        for tenure in host.ledger.tenures if host.state != "down" else ():
+            if tenure.ends <= latest and (usable or _draws_on_a_limit(tenure)):
                 by_allocation[tenure.allocation].append((host.name, tenure))
     ending = sorted(by_allocation.values(), key=lambda parts: _order(parts[0][1]))
 
@@ -70,18 +122,46 @@ def _reserve_in(job: int, request: Request, match: Match, cluster: Cluster) -> R
     if (at := bisect_left(counts, True, key=fits_after)) == len(counts):
         return None
     ended = ending[: counts[at]]
-    claim = place(demand, [match], _after(ended, cluster))
+    then = _after(ended, cluster)
+    claim = _place_where_vacated(demand, match, ended, then) or place(demand, [match], then)
     assert claim
     last = ended[-1][0][1]
-    given_back = _sum(tenure.cluster_charges for parts in ended for _, tenure in parts)
     return Reservation(
         job=job,
         start=max(cluster.now, last.ends),
         claim=claim,
+        cores={
+            share.host: _cores_needed(demand.request, share, cluster, then)
+            for share in claim.placement.shares
+        },
         horizon=_order(last),
-        cluster_extra=_sum([claim.cluster_charges]) - given_back,
         review_at=cluster.now + len(ending) * _REVIEW_SECONDS_PER_ALLOCATION,
     )
+
+
+def _draws_on_a_limit(tenure: Tenure) -> bool:
+    return any(most >= 0 for _, _, most in tenure.cluster_charges)
+
+
+def _place_where_vacated(
+    demand: Demand, match: Match, ended: Sequence[Parts], then: Cluster
+) -> Claim | None:
+    """That leaves the free room on other hosts to other jobs."""
+    vacated = copy(demand)
+    vacated.only = {name for parts in ended for name, _ in parts if demand.allows(name)}
+    return place(vacated, [match], then)
+
+
+def _cores_needed(request: Request, share: Share, now: Cluster, then: Cluster) -> frozenset[int]:
+    """Those that will be given back, and as few as possible of those that are free already."""
+    host = now.hosts[share.host]
+    assert host.topology
+    chosen = host.topology.cores_of({core.id for core in share.cores})
+    coming = then.hosts[share.host].free & ~host.free
+    lacking = max(0, chosen.bit_count() - coming.bit_count())
+    thrifty = coming | mask_of(islice(bits(chosen & host.free), lacking))
+    serves = capacity(host.topology, thrifty, request, share.smt) >= len(share.cpus)
+    return frozenset(host.topology.cores[at].id for at in bits(thrifty if serves else chosen))
 
 
 def _sum(charges: Iterable[Iterable[Charge]]) -> Counter[str]:
@@ -100,7 +180,6 @@ def _after(ended: Sequence[Parts], cluster: Cluster) -> Cluster:
     given_back = _sum(tenure.cluster_charges for parts in ended for _, tenure in parts)
     return cluster.having(
         [_without(cluster.hosts[name], tenures) for name, tenures in by_host.items()],
-        now=max(cluster.now, ended[-1][0][1].ends),
         used=Counter(cluster.used) - given_back,
     )
 
@@ -120,5 +199,10 @@ def shadow(reservation: Reservation, cluster: Cluster) -> Cluster:
         # Whoever joined a card could keep it from passing to another user.
         extra.update({card_resource(card.uuid, "share"): WHOLE for card in share.cards})
         used = Counter(host.ledger.used) + extra
-        hosts.append(host.holding(host.ledger.held_cpus.union(hold.cores), used))
-    return cluster.having(hosts, used=Counter(cluster.used) + Counter(reservation.cluster_extra))
+        hosts.append(host.holding(host.ledger.held_cpus | reservation.cores[share.host], used))
+    pooled = Counter(cluster.used)
+    for resource, amount, most in claim.cluster_charges:
+        if most >= 0:
+            coming = (held for at, held in _returns(resource, cluster) if at <= reservation.horizon)
+            pooled[resource] += max(0, amount - sum(coming))
+    return cluster.having(hosts, used=pooled)

@@ -1,15 +1,16 @@
 """Why a job waits. It runs the allocator's own pass over the job's pools, and starts nothing."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import structs
 
 from coreherd_allocator.explain import explain
-from coreherd_allocator.placement import cluster_charges, fit_in_service, place
+from coreherd_allocator.placement import fit_in_service, place
 from coreherd_allocator.policy import Recollection, Round, Verdict
+from coreherd_allocator.reservation import Reservation, ends_by
 from coreherd_allocator.room import Demand
 from coreherd_gateway import planning
 from coreherd_gateway.fixes import tried_fixes
@@ -22,7 +23,6 @@ from coreherd_shared.units import format_duration, format_moment
 from coreherd_shared.views import Plan
 
 _NEWEST = 2**53
-_UNKNOWN_START = "for when a job with no time limit ends"
 # Leaves a moment to act on a suggested --time.
 _SPARE_PART = 0.95
 
@@ -33,7 +33,7 @@ class Prospect(NamedTuple):
     claim: Claim | None = None
     expected_start: float | None = None
     holder: int | None = None  # the job of this shape that has a reservation
-    reserved: str = ""  # in words, for that job
+    reserved: Sequence[str] = ()  # in words, for that job
 
 
 class Outlook:
@@ -83,11 +83,24 @@ class Outlook:
             reservation = round.reservation(cluster)
             if reservation and round.holder and round.holder.shape == shape_id:
                 start = reservation.start if reservation.start < math.inf else None
-                when = f"from {format_moment(start)}" if start else _UNKNOWN_START
-                hosts = fold_hosts(share.host for share in reservation.claim.placement.shares)
-                reserved = f"room on {hosts} is reserved for it, {when}"
-                prospect = Prospect(prospect.busy, [], None, start, reservation.job, reserved)
+                reserved = (
+                    f"room on {_hosts(reservation)} is reserved for it, {_when(reservation.start)}"
+                )
+                prospect = prospect._replace(
+                    expected_start=min(
+                        filter(None, [start, prospect.expected_start]), default=None
+                    ),
+                    holder=reservation.job,
+                    reserved=list(dict.fromkeys([*prospect.reserved, reserved])),
+                )
         return prospect._replace(never=planning.refusals(request, cluster, self._fixes))
+
+    def impossibility(self, request: Request) -> list[str]:
+        """Empty if it could run somewhere, were the cluster idle."""
+        if planning.feasible_matches(request, self._cluster):
+            return []
+        reasons = planning.refusals(request, self._cluster, self._fixes)
+        return ["it cannot run on the cluster as now configured", *reasons]
 
     def _verdict(self, shape: Shape, pool: str) -> tuple[Round, Verdict]:
         if pool not in self._rounds or shape.id not in self._rounds[pool][1]:
@@ -112,32 +125,40 @@ class Outlook:
     def _blockers(self, verdict: Verdict, match: Match, round: Round, view: Cluster) -> list[str]:
         cluster, request = self._cluster, verdict.line.shape.request
         demand = Demand(request, cluster.config)
-        if fit_in_service(demand, match, cluster):
-            summary, details = f"queue {match.queue}: {self._in_the_way(verdict, match, round)}", []
-        else:
-            summary, *details = explain(demand, match, cluster, idle=False)
+        has_room = bool(fit_in_service(demand, match, cluster))
+        summary, *details = [
+            *([] if has_room else explain(demand, match, cluster, idle=False)),
+            *(
+                f"queue {match.queue}: {text}"
+                for text in self._ahead(verdict, match, round, has_room)
+            ),
+        ]
         if self._fixes:
             shorter = self._shorter_times(verdict, match, round)
             summary += planning.would_fit([*shorter, *tried_fixes(request, match, view)])
         return [summary, *details]
 
-    def _in_the_way(self, verdict: Verdict, match: Match, round: Round) -> str:
-        cluster, request = self._cluster, verdict.line.shape.request
-        demand, queue = Demand(request, cluster.config), cluster.config.queues[match.queue]
-        portions = fit_in_service(demand, match, cluster) or []
-        for resource, _, _ in cluster_charges(demand, queue, cluster, portions):
-            if resource in verdict.kept:
-                name = resource.removeprefix("complex.").replace("@", " limit of ")
-                return f"job {verdict.kept[resource][1]} is ahead of it in waiting for the {name}"
+    def _ahead(self, verdict: Verdict, match: Match, round: Round, has_room: bool) -> Iterator[str]:
+        """What other waiting jobs have first call on."""
+        cluster, shape = self._cluster, verdict.line.shape
+        limit = cluster.config.queues[match.queue].time_limit(shape.request.time)
+        length = f"may run for {format_duration(limit)}" if limit else "has no --time"
+        withheld = list(round.withheld(verdict, match, cluster))
+        for kept in withheld:
+            name = kept.charge[0].removeprefix("complex.")
+            name = f"max_{name.replace('@', ' of ')}" if "@" in name else name
+            yield f"job {kept.job} is ahead of it in waiting for {name}"
         reservation = round.reservation(cluster)
-        assert reservation
-        hosts = fold_hosts(share.host for share in reservation.claim.placement.shares)
-        when = _UNKNOWN_START
-        if reservation.start < math.inf:
-            limit = queue.time_limit(request.time)
-            length = f"may run for {format_duration(limit)}" if limit else "has no --time"
-            when = f"from {format_moment(reservation.start)}, and this job {length}"
-        return f"the free room on {hosts} is reserved for job {reservation.job}, {when}"
+        if not reservation or not round.holder or round.holder.shape == shape.id:
+            return
+        job, start = reservation.job, reservation.start
+        if ends_by(start, cluster.now, limit):
+            return
+        if has_room and not withheld:
+            why = f"{_when(start)}, and this job {length}" if start < math.inf else _when(start)
+            yield f"the free room on {_hosts(reservation)} is reserved for job {job}, {why}"
+        elif not has_room:
+            yield f"job {job} goes first; room on {_hosts(reservation)} is reserved {_when(start)}"
 
     def _shorter_times(self, verdict: Verdict, match: Match, round: Round) -> Iterator[str]:
         cluster, shape = self._cluster, verdict.line.shape
@@ -146,8 +167,11 @@ class Outlook:
         moments = {
             host.ledger.window.start for host in cluster.hosts_of(queue) if host.ledger.window
         }
-        moments |= {reservation.start} - {math.inf} if reservation else set()
-        for moment in sorted(moments, reverse=True):
+        moments.update(
+            round.kept_until(each, cluster) for each in round.withheld(verdict, match, cluster)
+        )
+        moments.add(reservation.start if reservation else math.inf)
+        for moment in sorted(moments - {math.inf}, reverse=True):
             if 0 < (seconds := _round_down((moment - cluster.now) * _SPARE_PART)) < limit:
                 request = structs.replace(shape.request, time=seconds)
                 line = Line(structs.replace(shape, request=request), verdict.line.head)
@@ -155,6 +179,15 @@ class Outlook:
                 if fit_in_service(Demand(request, cluster.config), match, view):
                     yield f"--time {format_duration(seconds)}"
                     return
+
+
+def _hosts(reservation: Reservation) -> str:
+    return fold_hosts(reservation.cores)
+
+
+def _when(start: float) -> str:
+    known = start < math.inf
+    return f"from {format_moment(start)}" if known else "for when a job with no time limit ends"
 
 
 def _round_down(seconds: float) -> int:

@@ -38,7 +38,8 @@ def present_reasons(job: JobRecord, index: int | None, outlook: Outlook | None) 
     elif not job.waiting:
         return Present([])
     elif own := list(_own_obstacles(job)):
-        present = Present(own)
+        lasting = outlook.impossibility(job.request) if outlook else []
+        present = Present([*own, *lasting], lasting)
     else:
         present = _prospect(job, outlook) if outlook else Present([])
     # An array stays `running` between its members, however long the next has to wait.
@@ -73,10 +74,10 @@ def _prospect(job: JobRecord, outlook: Outlook) -> Present:
         queue = found.claim.placement.match.queue
         return Present(ahead or [f"queue {queue} has room for it; it is next for an allocator"])
     if not found.busy:
-        lasting = ["it cannot run on the cluster as now configured", *found.never]
+        lasting = outlook.impossibility(job.request)
         return Present(list(lasting), lasting)
     if found.holder == job.id:
         return Present(
-            [*found.busy, found.reserved, *found.never], found.never, found.expected_start
+            [*found.busy, *found.reserved, *found.never], found.never, found.expected_start
         )
     return Present([*found.busy, *ahead, *found.never], found.never)

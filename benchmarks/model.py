@@ -1,0 +1,135 @@
+"""A cluster in simulated time. It stands in for Redis and the hosts; the decisions are real."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+
+from msgspec import structs
+
+from coreherd_allocator.placement import place
+from coreherd_allocator.policy import Recollection, Round
+from coreherd_allocator.room import Demand
+from coreherd_broker_matcher.matching import match_queues
+from coreherd_shared.assignments import Hardware
+from coreherd_shared.cluster import Ledger, Window, build_cluster
+from coreherd_shared.codec import digest, pack
+from coreherd_shared.config.load import load_config
+from coreherd_shared.config.model import ConfigSource
+from coreherd_shared.gpus import WHOLE
+from coreherd_shared.jobs import Charge, Claim, Request, tenures_of
+from coreherd_shared.lines import Head, Holder, Line, Shape, Standing, Waiting
+from coreherd_shared.topology import parse_shape
+
+
+class Model:
+    """The site's hosts must be declared, and its queues form one pool."""
+
+    def __init__(self, site: str, windows: Mapping[str, Window] = {}) -> None:
+        config, anything = load_config(ConfigSource(site)), parse_shape("1x1x1")
+        assert anything
+        hardware = Hardware(anything, 0, simulated=True)
+        self.cluster = build_cluster(
+            config,
+            {
+                name: Ledger(hardware, up=True, window=windows.get(name))
+                for name in config.declared_hosts
+            },
+        )
+        (self._pool,) = set(config.pool_of_queue.values())
+        self.holder: Holder | None = None
+        self.running: dict[int, Claim] = {}
+        self.promises: dict[int, float] = {}  # the earliest start ever reserved for each job
+        self._shapes: dict[Request, Shape] = {}
+        self._lines: dict[str, list[int]] = defaultdict(list)
+        self._shape_of: dict[int, Shape] = {}
+        self._standings: dict[str, Standing] = defaultdict(Standing)
+        self._recollection = Recollection()
+
+    def advance(self, now: float) -> None:
+        self.cluster = self.cluster.having(now=now)
+
+    def submit(self, job: int, request: Request) -> None:
+        if request not in self._shapes:
+            config = self.cluster.config
+            matches = tuple(match_queues(request, config, config.queues).matches)
+            self._shapes[request] = Shape(digest(pack(request)), 0, request, matches)
+        shape = self._shape_of[job] = self._shapes[request]
+        self._lines[shape.id].append(job)
+
+    def waiting(self, pool: str) -> Waiting:
+        lines = [Line(self._shape_of[jobs[0]], Head(jobs[0])) for jobs in self._lines.values()]
+        return Waiting(pool, lines, dict(self._standings), self.holder)
+
+    def schedule(self) -> list[int]:
+        """One pass of the allocator's policy. Returns the jobs that started."""
+        round, started = Round(self.waiting(self._pool), self.cluster, self._recollection), []
+        while round.has_more:
+            verdict = round.next_verdict(self.cluster)
+            if verdict.claim:
+                started.append(verdict.line.head.job)
+                round.started(verdict, self._start(started[-1], verdict.claim))
+        self.holder, reserved = round.holder, self._recollection.reservation
+        if reserved and self.holder and self.holder.job == reserved.job:
+            earlier = self.promises.get(reserved.job, math.inf)
+            self.promises[reserved.job] = min(earlier, reserved.start)
+        return started
+
+    def schedule_in_order(self) -> list[int]:
+        """The same placement, but nothing starts until every older job has."""
+        started = []
+        while self._lines:
+            shape = self._shape_of[job := min(jobs[0] for jobs in self._lines.values())]
+            demand = Demand(shape.request, self.cluster.config)
+            if not (claim := place(demand, shape.matches, self.cluster)):
+                break
+            self._start(job, claim)
+            started.append(job)
+        return started
+
+    def end(self, job: int) -> None:
+        self._book(job, self.running.pop(job), -1)
+        self._recollection.blocked.clear()
+
+    def _start(self, job: int, claim: Claim) -> Head | None:
+        self.running[job] = claim
+        self._book(job, claim, 1)
+        line = self._lines[shape := self._shape_of[job].id]
+        line.remove(job)
+        if not line:
+            del self._lines[shape]
+        return Head(line[0]) if line else None
+
+    def _book(self, job: int, claim: Claim, sign: int) -> None:
+        cluster, hosts = self.cluster, []
+        for share, tenure in zip(claim.placement.shares, tenures_of(claim), strict=True):
+            host = cluster.hosts[share.host]
+            tenures = [each for each in host.ledger.tenures if each.allocation != str(job)]
+            if sign > 0:
+                if not host.ledger.held_cpus.isdisjoint(tenure.cores):
+                    raise ValueError(f"job {job} was given a core of {host.name} that is held")
+                tenures.append(structs.replace(tenure, allocation=str(job), began=cluster.now))
+            host = host.holding(
+                host.ledger.held_cpus.symmetric_difference(tenure.cores),
+                _charged(host.ledger.used, tenure.charges, sign),
+            )
+            ledger = structs.replace(host.ledger, tenures=tuple(tenures))
+            hosts.append(structs.replace(host, ledger=ledger))
+        self.cluster = cluster.having(
+            hosts, used=_charged(cluster.used, claim.cluster_charges, sign)
+        )
+        user = self._shape_of[job].request.user
+        standing = self._standings[user]
+        self._standings[user] = Standing(
+            standing.use_at(cluster.now, cluster.config.policy.half_life),
+            cluster.now,
+            standing.cores + sign * claim.rate / WHOLE,
+        )
+
+
+def _charged(used: Mapping[str, int], charges: Iterable[Charge], sign: int) -> dict[str, int]:
+    after = Counter(used)
+    for resource, amount, capacity in charges:
+        after[resource] += sign * amount
+        if 0 <= capacity < after[resource]:
+            raise ValueError(f"{resource} is overbooked")
+    return dict(+after)
