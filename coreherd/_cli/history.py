@@ -39,9 +39,9 @@ def history(parser: ArgumentParser, arguments: list[str]) -> None:
         "--limit", type=int, metavar="N", help="the latest N (default: 200 in a table, else all)"
     )
     parsed = _parse(parser, arguments)
-    limit = parsed.limit or (None if parsed.json or parsed.csv else 200)
-    if limit is not None and not 0 < limit < sys.maxsize:
+    if parsed.limit is not None and not 0 < parsed.limit < sys.maxsize:
         parser.error("--limit must be above 0")
+    limit = parsed.limit or (None if parsed.json or parsed.csv else 200)
     with Client() as herd:
         found = herd.history(since=parsed.since, user=parsed.user, file=parsed.file)
         chosen = (job for job in found if parsed.queue in (None, job.queue))

@@ -51,7 +51,7 @@ class Site(Model):
 
     def why(self, job):
         found = self.prospect(job)
-        return "\n".join([*found.busy, *found.reserved])
+        return "\n".join([*found.busy, found.reserved])
 
     def run_in_turn(self, count, seconds=HOUR):
         for _ in range(count):
@@ -178,6 +178,14 @@ def test_jobs_are_fitted_before_a_window():
     assert "and the job has no --time" in site.why(endless)
 
 
+def test_a_blocked_job_is_told_by_when_it_must_start_to_beat_a_window():
+    site = Site(hosts(1, 4), n1=Window(3 * HOUR, None, ""))
+    site.add(time="150m")
+    wide = site.add(tasks=4, time="1h")
+    assert site.prospect(wide).expected_start is None
+    assert f"before maintenance, it must start by {format_moment(2 * HOUR)}" in site.why(wide)
+
+
 def test_a_reservation_is_found_before_a_window_whatever_ends_after_it():
     site = Site(hosts(2, 4), n1=Window(3 * HOUR, None, ""))
     for minutes in (10, 20, 30):
@@ -285,7 +293,23 @@ def test_a_job_is_told_how_much_fits_its_rule():
     site.add(tasks=4, tasks_per_node=2)
     wide = site.add(tasks=12, allocation_rule="fill_up:4")
     assert "only 8 of 12 tasks fit under $fill_up:4 now; -n 8 would fit" in site.why(wide)
-    assert f"job {wide} goes first" in site.why(site.add(tasks=16))
+    assert f"is reserved for job {wide}" in site.why(site.add(tasks=16))
+
+
+@pytest.mark.parametrize(
+    ("options", "fix"),
+    [
+        ({"tasks": 2, "time": "2h"}, "; -n 1 with --time 57m would fit"),
+        ({"hosts": "n1", "time": "1m"}, "; leaving out --hosts would fit"),
+        ({"exclude": "n2", "time": "1m"}, "; leaving out --exclude would fit"),
+        ({"queue": "b", "time": "1m"}, "; --queue a would fit"),
+    ],
+)
+def test_the_change_that_would_start_a_job_is_named(options, fix):
+    site = Site(hosts(2, 4, '[queues.a]\n[queues.b]\nhosts = "n1"'))
+    site.add(tasks=7, time="1h")
+    site.add(tasks=8)
+    assert fix in site.why(site.add(**options))
 
 
 KINDS = [

@@ -133,4 +133,4 @@ def test_no_room_is_claimed_while_a_pool_allows_no_task():
 def test_the_first_reason_names_the_hosts_out_of_service():
     cluster = cluster_of(SITE, n1=ledger(up=False), n2=ledger(drained=""))
     assert "now, with n1 down and n2 drained" in plan(cluster, tasks=8).reasons[0]
-    assert plan(cluster, hosts="n1").reasons[0].endswith("is in service: n1 down")
+    assert "is in service: n1 down; leaving out --hosts" in plan(cluster, hosts="n1").reasons[0]

@@ -10,11 +10,13 @@ from coreherd_shared.errors import InvalidRequestError
 from coreherd_shared.hostnames import fold_hosts
 from coreherd_shared.logs import log
 from coreherd_shared.store import administration, mirror, shapes, upkeep
+from coreherd_shared.units import format_moment
 from coreherd_shared.views import HostInfo, Plan, QueueInfo
 from coreherd_shared.wording import suggest
 
 _LONGEST_REASON = 500
 _FURTHEST_SECONDS = 3650 * 86400
+_CLOCKS_DIFFER_SECONDS = 300
 
 
 def plan(visit: Visit, options: dict[str, object]) -> Plan:
@@ -93,6 +95,8 @@ def _known_hosts(listed: str, cluster: Cluster) -> set[str]:
 def _window(at: float | None, until: float | None, reason: str, now: float) -> Window:
     if not all(0 < each < now + _FURTHEST_SECONDS for each in (at, until) if each is not None):
         raise InvalidRequestError("--at and --until must lie within ten years")
+    if at is not None and at < now - _CLOCKS_DIFFER_SECONDS:
+        raise InvalidRequestError(f"--at {format_moment(at)} has passed; leave it out to begin now")
     start = now if at is None else max(at, now)
     if until is not None and until <= start:
         raise InvalidRequestError("--until must come after --at, and after now")

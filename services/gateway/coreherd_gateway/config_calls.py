@@ -52,7 +52,9 @@ def apply_config(visit: Visit, source: ConfigSource, replacing: int | None) -> C
     version = knows and administration.apply_config(visit.store, source, author, present.version)
     if version:
         log.info("configuration applied", version=version, user=author)
-    elif (present := _revision(visit, None)).source != source:
+    elif not (present := _revision(visit, None)).version:
+        raise ConfigError("no configuration has been applied yet; leave out --replacing")
+    elif present.source != source:
         raise ConfigError(
             f"this would overwrite version {present.version}, which {present.author} applied at "
             f"{format_moment(present.time)}; `coreherd config diff FILE` shows what would be lost, "

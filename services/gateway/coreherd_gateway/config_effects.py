@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from coreherd_gateway import planning
 from coreherd_gateway.cluster_views import setting_infos
 from coreherd_shared.cluster import Cluster, build_cluster
-from coreherd_shared.config.model import Config, Revision
+from coreherd_shared.config.model import COMPLEX_PREFIX, Config, Revision
 from coreherd_shared.hostnames import fold_hosts
 from coreherd_shared.jobs import Request
-from coreherd_shared.units import format_duration
+from coreherd_shared.units import format_duration, format_size, parse_size
 from coreherd_shared.views import ConfigDiff, HostEffect, JobEffect
+
+_SIZES = ("memory", "memory_per_core", "gpu_memory")
 
 
 def effects(
@@ -45,6 +47,13 @@ def _facts(host: str, cluster: Cluster) -> dict[str, object] | None:
         return None
     queues = ",".join(name for name, queue in config.queues.items() if queue.covers(host))
     settings = {name: each.value for name, each in setting_infos(config, host).items()}
+    for name, value in settings.items():
+        known = config.complexes.get(name.removeprefix(COMPLEX_PREFIX))
+        is_size = (
+            known.type == "memory" if name.startswith(COMPLEX_PREFIX) and known else name in _SIZES
+        )
+        if is_size and isinstance(value, int) and parse_size(format_size(value)) == value:
+            settings[name] = format_size(value)
     return {"queues": queues or None, **settings}
 
 

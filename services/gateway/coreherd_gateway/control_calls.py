@@ -4,7 +4,7 @@ from msgspec import structs
 
 from coreherd_gateway import planning
 from coreherd_gateway.options import REQUEST_OPTIONS, overlay, parse_options, request_from
-from coreherd_gateway.policy_options import parse_signal
+from coreherd_gateway.policy_options import check_warning, parse_signal
 from coreherd_gateway.visit import Visit
 from coreherd_shared.arrays import MOST_MEMBERS
 from coreherd_shared.errors import InvalidRequestError, NotAllowedError
@@ -75,14 +75,14 @@ def change(visit: Visit, job: str, options: dict[str, object]) -> None:
         spec = structs.replace(spec, array=structs.replace(spec.array, throttle=throttle))
     if "name" in options:
         spec = structs.replace(spec, name=parse_options({"name": options.pop("name")})["name"])
-    if fixed := sorted(options.keys() - REQUEST_OPTIONS):
+    if fixed := sorted(f"--{name}".replace("_", "-") for name in options.keys() - REQUEST_OPTIONS):
         raise InvalidRequestError(
             f"{', '.join(fixed)} cannot be changed; cancel the job and submit another"
         )
     merged = overlay(record.options, options)
     request = request_from(parse_options(merged), spec.user, record.request.groups)
     request = structs.replace(request, precedence=precedence)
-    planning.admit(request, visit.live.current())
+    check_warning(spec.warning, request.time, planning.admit(request, visit.live.current()))
     _require_done(job, jobs.change(visit.store, record, request, spec, merged))
 
 

@@ -59,8 +59,7 @@ def tried_fixes(request: Request, match: Match, cluster: Cluster) -> list[str]:
 
     dials = [*_task_size_dials(request), *_host_dials(request, match.rule)]
     fixes = [fix.flags for fix in (fewer_tasks(request), *map(best, dials)) if fix]
-    if request.exclusive and fits(_Fix("", structs.replace(request, exclusive=False))):
-        fixes.append("leaving out --exclusive")
+    fixes += [fix.flags for fix in _omissions(request) if fits(fix)]
     for attempts in _gpu_fixes(request, cluster):
         if found := next(filter(fits, attempts), None):
             fixes.append(found.flags)
@@ -71,6 +70,13 @@ def tried_fixes(request: Request, match: Match, cluster: Cluster) -> list[str]:
             if (smaller := best(dial)) and (fewer := fewer_tasks(smaller.request)):
                 fixes.append(f"{fewer.flags} {smaller.flags}")
     return fixes
+
+
+def _omissions(request: Request) -> Iterator[_Fix]:
+    for option in ("exclusive", "hosts", "exclude"):
+        if getattr(request, option):
+            default = {option: getattr(Request(), option)}
+            yield _Fix(f"leaving out --{option}", structs.replace(request, **default))
 
 
 def _mapped_ranks(request: Request) -> int:

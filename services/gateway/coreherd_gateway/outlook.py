@@ -1,30 +1,24 @@
 """Why a job waits. It runs the allocator's own pass over the job's pools, and starts nothing."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import structs
 
-from coreherd_allocator.explain import explain
-from coreherd_allocator.placement import fit_in_service, place
+from coreherd_allocator.placement import place
 from coreherd_allocator.policy import Recollection, Round, Verdict
-from coreherd_allocator.reservation import Reservation, ends_by
 from coreherd_allocator.room import Demand
 from coreherd_gateway import planning
-from coreherd_gateway.fixes import tried_fixes
+from coreherd_gateway.blockers import Blockers, reserved_for
 from coreherd_shared.cluster import Cluster
 from coreherd_shared.codec import digest, pack
-from coreherd_shared.hostnames import fold_hosts
-from coreherd_shared.jobs import Claim, Match, Request
+from coreherd_shared.jobs import Claim, Request
 from coreherd_shared.lines import Head, Line, Shape, Waiting
-from coreherd_shared.units import format_duration, format_moment
 from coreherd_shared.views import Plan
 
 _NEWEST = 2**53
-# Leaves a moment to act on a suggested --time.
-_SPARE_PART = 0.95
 
 
 class Prospect(NamedTuple):
@@ -33,7 +27,7 @@ class Prospect(NamedTuple):
     claim: Claim | None = None
     expected_start: float | None = None
     holder: int | None = None  # the job of this shape that has a reservation
-    reserved: Sequence[str] = ()  # in words, for that job
+    reserved: str = ""  # in words, for that job
 
 
 class Outlook:
@@ -73,27 +67,31 @@ class Outlook:
         cluster = self._cluster
         matches = planning.feasible_matches(request, cluster)
         shape = Shape(shape_id, 0, request, tuple(matches))
-        prospect = Prospect([], [])
+        busy: list[str] = []
+        reservations = []
         for match in matches:
             round, verdict = self._verdict(shape, cluster.config.pool_of_queue[match.queue])
             view = round.view(verdict, match, cluster)
             if claim := place(Demand(request, cluster.config), [match], view):
                 return Prospect([], [], claim)
-            prospect.busy.extend(self._blockers(verdict, match, round, view))
+            blockers = Blockers(round, verdict, match, cluster)
+            summary, *details = blockers.reasons()
+            busy += [
+                summary + planning.would_fit(blockers.fixes() if self._fixes else []),
+                *details,
+            ]
             reservation = round.reservation(cluster)
             if reservation and round.holder and round.holder.shape == shape_id:
-                start = reservation.start if reservation.start < math.inf else None
-                reserved = (
-                    f"room on {_hosts(reservation)} is reserved for it, {_when(reservation.start)}"
-                )
-                prospect = prospect._replace(
-                    expected_start=min(
-                        filter(None, [start, prospect.expected_start]), default=None
-                    ),
-                    holder=reservation.job,
-                    reserved=list(dict.fromkeys([*prospect.reserved, reserved])),
-                )
-        return prospect._replace(never=planning.refusals(request, cluster, self._fixes))
+                reservations.append(reservation)
+        if busy and self._fixes and request.queue:
+            anywhere = structs.replace(request, queue=None)
+            if claim := self.of(anywhere, digest(pack(anywhere))).claim:
+                busy[0] += planning.would_fit([f"--queue {claim.placement.match.queue}"])
+        never = planning.refusals(request, cluster, self._fixes)
+        if not (soonest := min(reservations, key=lambda each: each.start, default=None)):
+            return Prospect(busy, never)
+        start = soonest.start if soonest.start < math.inf else None
+        return Prospect(busy, never, None, start, soonest.job, reserved_for("it", soonest))
 
     def impossibility(self, request: Request) -> list[str]:
         """Empty if it could run somewhere, were the cluster idle."""
@@ -121,74 +119,3 @@ class Outlook:
             self._rounds[pool] = round, verdicts
         round, verdicts = self._rounds[pool]
         return round, verdicts[shape.id]
-
-    def _blockers(self, verdict: Verdict, match: Match, round: Round, view: Cluster) -> list[str]:
-        cluster, request = self._cluster, verdict.line.shape.request
-        demand = Demand(request, cluster.config)
-        has_room = bool(fit_in_service(demand, match, cluster))
-        summary, *details = [
-            *([] if has_room else explain(demand, match, cluster, idle=False)),
-            *(
-                f"queue {match.queue}: {text}"
-                for text in self._ahead(verdict, match, round, has_room)
-            ),
-        ]
-        if self._fixes:
-            shorter = self._shorter_times(verdict, match, round)
-            summary += planning.would_fit([*shorter, *tried_fixes(request, match, view)])
-        return [summary, *details]
-
-    def _ahead(self, verdict: Verdict, match: Match, round: Round, has_room: bool) -> Iterator[str]:
-        """What other waiting jobs have first call on."""
-        cluster, shape = self._cluster, verdict.line.shape
-        limit = cluster.config.queues[match.queue].time_limit(shape.request.time)
-        length = f"may run for {format_duration(limit)}" if limit else "has no --time"
-        withheld = list(round.withheld(verdict, match, cluster))
-        for kept in withheld:
-            name = kept.charge[0].removeprefix("complex.")
-            name = f"max_{name.replace('@', ' of ')}" if "@" in name else name
-            yield f"job {kept.job} is ahead of it in waiting for {name}"
-        reservation = round.reservation(cluster)
-        if not reservation or not round.holder or round.holder.shape == shape.id:
-            return
-        job, start = reservation.job, reservation.start
-        if ends_by(start, cluster.now, limit):
-            return
-        if has_room and not withheld:
-            why = f"{_when(start)}, and this job {length}" if start < math.inf else _when(start)
-            yield f"the free room on {_hosts(reservation)} is reserved for job {job}, {why}"
-        elif not has_room:
-            yield f"job {job} goes first; room on {_hosts(reservation)} is reserved {_when(start)}"
-
-    def _shorter_times(self, verdict: Verdict, match: Match, round: Round) -> Iterator[str]:
-        cluster, shape = self._cluster, verdict.line.shape
-        queue, reservation = cluster.config.queues[match.queue], round.reservation(cluster)
-        limit = queue.time_limit(shape.request.time) or math.inf
-        moments = {
-            host.ledger.window.start for host in cluster.hosts_of(queue) if host.ledger.window
-        }
-        moments.update(
-            round.kept_until(each, cluster) for each in round.withheld(verdict, match, cluster)
-        )
-        moments.add(reservation.start if reservation else math.inf)
-        for moment in sorted(moments - {math.inf}, reverse=True):
-            if 0 < (seconds := _round_down((moment - cluster.now) * _SPARE_PART)) < limit:
-                request = structs.replace(shape.request, time=seconds)
-                line = Line(structs.replace(shape, request=request), verdict.line.head)
-                view = round.view(structs.replace(verdict, line=line), match, cluster)
-                if fit_in_service(Demand(request, cluster.config), match, view):
-                    yield f"--time {format_duration(seconds)}"
-                    return
-
-
-def _hosts(reservation: Reservation) -> str:
-    return fold_hosts(reservation.cores)
-
-
-def _when(start: float) -> str:
-    known = start < math.inf
-    return f"from {format_moment(start)}" if known else "for when a job with no time limit ends"
-
-
-def _round_down(seconds: float) -> int:
-    return int(seconds // 60 * 60 if seconds > 600 else seconds)

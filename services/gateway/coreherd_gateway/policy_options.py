@@ -1,9 +1,10 @@
-"""Reads dependencies and signals. Functions here raise ValueError."""
+"""Reads dependencies and signals. Parsers raise ValueError."""
 
 import signal
 
 from coreherd_shared import units
-from coreherd_shared.errors import UnknownJobError
+from coreherd_shared.config.model import Queue
+from coreherd_shared.errors import InvalidRequestError, UnknownJobError
 from coreherd_shared.jobids import parse_job_id
 from coreherd_shared.jobs import Condition, Dependency
 
@@ -32,6 +33,17 @@ def parse_signal(text: str) -> signal.Signals:
         return signal.Signals(int(name)) if name.isdecimal() else signal.Signals[f"SIG{name}"]
     except (KeyError, ValueError):
         raise ValueError(f"{text!r} is not a signal; write one like USR1 or 10") from None
+
+
+def check_warning(warning: tuple[int, int] | None, time: int | None, queues: list[Queue]) -> None:
+    """Raises InvalidRequestError if the signal would greet the job as it starts."""
+    for queue in queues:
+        if warning and (limit := queue.time_limit(time)) and warning[1] >= limit:
+            whose = "--time" if time else f"the time limit of queue {queue.name}"
+            raise InvalidRequestError(
+                f"--signal would come before the job starts; make it less than {whose}, "
+                f"{units.format_duration(limit)}"
+            )
 
 
 def parse_warning(value: object) -> tuple[int, int]:

@@ -78,6 +78,6 @@ def _prospect(job: JobRecord, outlook: Outlook) -> Present:
         return Present(list(lasting), lasting)
     if found.holder == job.id:
         return Present(
-            [*found.busy, *found.reserved, *found.never], found.never, found.expected_start
+            [*found.busy, found.reserved, *found.never], found.never, found.expected_start
         )
     return Present([*found.busy, *ahead, *found.never], found.never)
