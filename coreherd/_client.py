@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from coreherd._executor import JobExecutor
     from coreherd_shared.views import (
         ConfigDiff,
+        ConfigImport,
         ConfigReport,
         ConfigVersion,
         CpuInfo,
@@ -253,6 +254,12 @@ class Client:
         from coreherd_shared.config.load import check_config, read_source
 
         return check_config(read_source(path))
+
+    def import_config(self, *paths: StrPath) -> ConfigImport:
+        """Translate DIRAC .cfg files, or Grid Engine's qconf dumps. It needs no cluster."""
+        from coreherd._importers.convert import convert_files
+
+        return convert_files(paths)
 
     def apply_config(self, path: StrPath, *, replacing: int | None = None) -> ConfigReport:
         """Raises ConfigError, and changes nothing, if the file has a mistake, or if the version in

@@ -22,6 +22,8 @@ def config(parser: ArgumentParser, arguments: list[str]) -> int:
     history = actions.add_parser("history", help="list the versions that were applied")
     get = actions.add_parser("get", help="print the version in force, or another")
     rollback = actions.add_parser("rollback", help="apply the version before, or another")
+    importing = actions.add_parser("import", help="print TOML for DIRAC or Grid Engine files")
+    importing.add_argument("files", metavar="FILE", nargs="+", help=".cfg files, or qconf's output")
     for action in (check, apply, diff):
         action.add_argument("file", metavar="FILE")
     for action in (get, rollback):
@@ -32,7 +34,7 @@ def config(parser: ArgumentParser, arguments: list[str]) -> int:
         )
     show.add_argument("--host", required=True, metavar="NAME")
     show.add_argument("--config", metavar="FILE", help="read this file, not the running cluster")
-    for action in (check, apply, show, diff, history, rollback):
+    for action in (check, apply, show, diff, history, rollback, importing):
         add_json_flag(action)
     parsed = parser.parse_args(arguments)
     with Client() as herd:
@@ -52,6 +54,15 @@ def _rollback(herd: Client, parsed: Namespace) -> int:
     report = herd.rollback_config(parsed.version, replacing=parsed.replacing)
     which = "the version before" if parsed.version is None else f"version {parsed.version}"
     return _report(report, parsed, which, "is in force again")
+
+
+def _import(herd: Client, parsed: Namespace) -> None:
+    imported = herd.import_config(*parsed.files)
+    if parsed.json:
+        print_json(imported)
+    else:
+        print(imported.text, end="", flush=True)
+        _print_findings("warning", imported.warnings)
 
 
 def _get(herd: Client, parsed: Namespace) -> None:
@@ -89,12 +100,16 @@ def _report(report: ConfigReport, parsed: Namespace, subject: str, success: str)
     if parsed.json:
         print_json(report)
     else:
-        for kind, findings in (("error", report.errors), ("warning", report.warnings)):
-            for finding in findings:
-                print(f"{kind}: {printable(finding)}", file=sys.stderr)
+        _print_findings("error", report.errors)
+        _print_findings("warning", report.warnings)
         verdict = f"has {counted(len(report.errors), 'error')}" if report.errors else success
         print(printable(subject), verdict)
     return _EXIT_INVALID if report.errors else 0
+
+
+def _print_findings(kind: str, findings: list[str]) -> None:
+    for finding in findings:
+        print(f"{kind}: {printable(finding)}", file=sys.stderr)
 
 
 def _show(herd: Client, parsed: Namespace) -> int:
@@ -124,4 +139,5 @@ _ACTIONS: dict[str, Callable[[Client, Namespace], int | None]] = {
     "history": _history,
     "get": _get,
     "rollback": _rollback,
+    "import": _import,
 }
