@@ -113,3 +113,4 @@ def _warn_of_open_queues(table: Table, guarded: Queue, queues: Collection[Queue]
                 f"{', '.join(guarded.required_tags)} can run there; narrow its hosts if you "
                 "meant to keep them out",
             )
+            return  # one example; a file from DIRAC may have hundreds of such queues
