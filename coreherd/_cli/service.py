@@ -13,6 +13,7 @@ _MODULES = {
     "allocator": "coreherd_allocator.service",
     "agent": "coreherd_node_agent.service",
     "shepherd": "coreherd_node_agent.shepherd",
+    "metrics": "coreherd_gateway.exporter",
     "redis": "coreherd._personal.redis_server",
 }
 
