@@ -11,10 +11,10 @@ from coreherd._console import Console
 from coreherd_gateway.callers import Caller
 from coreherd_gateway.gpu_options import COUNTS
 from coreherd_gateway.submission import JobOrder, build_submission
-from coreherd_shared import keeper_calls, wire
+from coreherd_shared import keeper_calls, slurm, wire
 from coreherd_shared.codec import from_plain, to_plain
 from coreherd_shared.errors import CoreherdError, InvalidRequestError
-from coreherd_shared.jobs import EXIT_OWN_FAILURE, Outcome, fill_path
+from coreherd_shared.jobs import EXIT_OWN_FAILURE, Outcome, paths_of
 from coreherd_shared.pump import Pump
 from coreherd_shared.steps import Access, Begin, Spawn, StepPlan, StepRequest
 from coreherd_shared.views import StepInfo, TaskInfo
@@ -125,14 +125,14 @@ class Step:
     def _spawn(self, plan: StepPlan) -> None:
         self._plan = plan
         # Hosts start at different times, so none of them may empty a file that they share.
-        for template in filter(None, (self._spec.output, self._spec.error)):
-            for rank in range(plan.shares[0].size if "{rank}" in template else 1):
-                path = fill_path(template, plan.job, plan.index, rank)
+        if not self._spec.append:
+            for path in paths_of(self._spec, plan.job, plan.index, plan.shares):
                 with contextlib.suppress(OSError):
-                    os.truncate(os.path.join(self._spec.directory, path), 0)
+                    os.truncate(path, 0)
         spec = structs.replace(self._spec, append=True)
-        for share, address in zip(plan.shares, plan.addresses, strict=True):
-            call = Spawn(plan.step, spec, plan.request, self._environment, share)
+        for number, (share, address) in enumerate(zip(plan.shares, plan.addresses, strict=True)):
+            ours = plan.variables | slurm.host_variables(number, share) if spec.style.slurm else {}
+            call = Spawn(plan.step, spec, plan.request, self._environment, share, ours)
             self._hosts[self._call(address, call)] = share.host
 
 

@@ -1,12 +1,14 @@
 """What a job asks for, what it runs, where it is placed and how it ends."""
 
 import math
+import os
 import signal
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
+from coreherd_shared import slurm
 from coreherd_shared.affinity import Affinity
 from coreherd_shared.arrays import Array
 from coreherd_shared.gpus import GpuRequest, HeldCard
@@ -29,6 +31,8 @@ EXIT_OWN_FAILURE = 125
 EXIT_CANCELLED = 128 + signal.SIGTERM
 # A keeper starts no further array member this long after its grant began.
 GRANT_SECONDS = 0.5
+# Added to a signal's number, sends it to the tasks of a job's steps instead of the job's own.
+TO_STEPS = 1000
 
 
 class Request(Struct, frozen=True, omit_defaults=True):
@@ -87,6 +91,8 @@ class Style(Struct, frozen=True, omit_defaults=True):
     pin_threads: Pinning = "auto"
     thread_variables: bool = True
     pty: tuple[int, int] | None = None  # rows and columns of rank 0's terminal
+    slurm: bool = False  # with Slurm's variables, and its patterns in paths
+    label: bool = False  # each streamed line begins with its rank
 
 
 class JobSpec(Struct, frozen=True, omit_defaults=True):
@@ -236,7 +242,22 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     blame: Blame | None = None  # set only if no user code was run
 
 
-def fill_path(template: str, job: int, index: int | None, rank: int) -> str:
+def fill_path(
+    spec: JobSpec, template: str, job: int, index: int | None, rank: int, host: str
+) -> str:
     """Only these three are replaced; other braces are ordinary characters."""
+    if spec.style.slurm:
+        return slurm.fill_pattern(spec, template, job, index, rank, host)
     filled = template.replace("{job}", str(job)).replace("{rank}", str(rank))
     return filled.replace("{index}", str(index))
+
+
+def paths_of(spec: JobSpec, job: int, index: int | None, shares: Sequence[Share]) -> list[str]:
+    """The files that tasks write to. There are no `shares` until the job is placed."""
+    tasks = list(enumerate(share.host for share in shares for _ in share.cpus)) or [(0, "%N")]
+    paths = (
+        os.path.join(spec.directory, fill_path(spec, template, job, index, rank, host))
+        for template in filter(None, (spec.output, spec.error))
+        for rank, host in (tasks[:1] if spec.batch else tasks)
+    )
+    return list(dict.fromkeys(paths))

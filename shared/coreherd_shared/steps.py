@@ -34,7 +34,7 @@ class StepPlan(Struct, frozen=True):
     request: Request
     shares: tuple[Share, ...]
     addresses: tuple[str, ...]
-    variables: dict[str, str]  # that point an mpirun at this step
+    variables: dict[str, str]  # that point an mpirun at this step, or else are for its tasks
 
 
 class Begin(Struct, frozen=True, tag="begin"):
@@ -56,6 +56,7 @@ class Spawn(Struct, frozen=True, tag="spawn"):
     request: Request
     environment: dict[str, str]
     share: Share
+    variables: dict[str, str] = {}  # ours, where `environment` is the user's
 
 
 class Locate(Struct, frozen=True, tag="locate"):

@@ -16,6 +16,7 @@ from coreherd_gateway import (
     cluster_calls,
     config_calls,
     control_calls,
+    listing_calls,
     query_calls,
     submit_calls,
 )
@@ -34,7 +35,14 @@ from coreherd_shared.store.connection import UNREACHABLE, UnconfirmedError
 _LONGEST_MESSAGE = 2**16
 _CALLS = {
     name: (function, inspect.get_annotations(function))
-    for module in (submit_calls, query_calls, control_calls, cluster_calls, config_calls)
+    for module in (
+        submit_calls,
+        query_calls,
+        listing_calls,
+        control_calls,
+        cluster_calls,
+        config_calls,
+    )
     for name, function in inspect.getmembers(module, inspect.isfunction)
     if function.__module__ == module.__name__ and not name.startswith("_")
 }

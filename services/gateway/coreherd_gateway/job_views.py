@@ -1,12 +1,10 @@
 """Jobs and members of arrays as users see them."""
 
-import os
-
 from coreherd_gateway.cluster_views import task_infos
 from coreherd_gateway.outlook import Outlook
 from coreherd_gateway.present import Present, present_reasons, silent_hosts
 from coreherd_shared.hostnames import fold_hosts
-from coreherd_shared.jobs import Outcome, fill_path
+from coreherd_shared.jobs import Outcome, paths_of
 from coreherd_shared.store.records import JobRecord
 from coreherd_shared.views import Event, JobInfo
 
@@ -30,6 +28,7 @@ def job_info(
     silent = [] if ended else silent_hosts(job, index)
     whole_array = spec.array is not None and index is None
     placed = job.placement if ended or job.allocations else None
+    shares = job.placement.shares if job.placement else ()
     return JobInfo(
         id=job.id,
         index=index,
@@ -46,7 +45,9 @@ def job_info(
         directory="" if private else spec.directory,
         queue=job.placement.match.queue if job.placement else None,
         tasks=task_infos(placed) if placed and not whole_array and not brief else [],
-        output_files=[] if whole_array or brief or private else _output_files(job, index),
+        output_files=[]
+        if whole_array or brief or private
+        else paths_of(spec, job.id, index, shares),
         submitted=job.submitted,
         started=started,
         ended=ended,
@@ -94,15 +95,3 @@ def _member_counts(job: JobRecord) -> dict[str, int]:
     pending = job.spec.array.size - running - sum(job.ended_counts.values())
     counts = {"pending": pending, "running": running, **job.ended_counts}
     return {state: count for state, count in counts.items() if count}
-
-
-def _output_files(job: JobRecord, index: int | None) -> list[str]:
-    spec = job.spec
-    size = job.placement.shares[0].size if job.placement and not spec.batch else 1
-    paths = (
-        os.path.join(spec.directory, fill_path(template, job.id, index, rank))
-        for template in (spec.output, spec.error)
-        if template
-        for rank in range(size if "{rank}" in template else 1)
-    )
-    return list(dict.fromkeys(paths))

@@ -6,7 +6,7 @@ from coreherd_shared import units
 from coreherd_shared.config.model import Queue
 from coreherd_shared.errors import InvalidRequestError, UnknownJobError
 from coreherd_shared.jobids import parse_job_id
-from coreherd_shared.jobs import Condition, Dependency
+from coreherd_shared.jobs import TO_STEPS, Condition, Dependency
 
 CONDITIONS: dict[str, Condition] = {
     "after": "success",
@@ -27,12 +27,13 @@ def parse_dependencies(condition: Condition, value: object) -> tuple[Dependency,
         raise ValueError(str(error)) from None
 
 
-def parse_signal(text: str) -> signal.Signals:
-    name = text.strip().upper().removeprefix("SIG")
+def parse_signal(text: str) -> int:
+    name = text.removeprefix("steps:").strip().upper().removeprefix("SIG")
     try:
-        return signal.Signals(int(name)) if name.isdecimal() else signal.Signals[f"SIG{name}"]
+        sent = signal.Signals(int(name)) if name.isdecimal() else signal.Signals[f"SIG{name}"]
     except (KeyError, ValueError):
         raise ValueError(f"{text!r} is not a signal; write one like USR1 or 10") from None
+    return sent.value + TO_STEPS * text.startswith("steps:")
 
 
 def check_warning(warning: tuple[int, int] | None, time: int | None, queues: list[Queue]) -> None:
@@ -50,4 +51,4 @@ def parse_warning(value: object) -> tuple[int, int]:
     name, at, ahead = str(value).partition("@")
     if not at:
         raise ValueError("say how long before the time limit, as in USR1@60s")
-    return parse_signal(name).value, units.parse_duration(ahead)
+    return parse_signal(name), units.parse_duration(ahead)

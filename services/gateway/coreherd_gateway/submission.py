@@ -41,6 +41,10 @@ class JobOrder(Struct, frozen=True):
     retry_key: str
     script: bytes | None = None  # empty to run the command itself once, as a script is
     pty: tuple[_Size, _Size] | None = None
+    # Only Slurm's commands set these.
+    slurm: bool = False
+    label: bool = False
+    append: bool = False
 
 
 def build_submission(order: JobOrder, caller: Caller, stream: StreamAddress | None) -> Submission:
@@ -67,6 +71,7 @@ def build_submission(order: JobOrder, caller: Caller, stream: StreamAddress | No
         )
     directory = os.path.join(shell.directory, options.get("chdir", "")).rstrip("/") or "/"
     default_output = "coreherd-{job}.{index}.out" if "array" in options else "coreherd-{job}.out"
+    style = {key: options[key] for key in _STYLE if key in options}
     # All that makes two submissions the same one; shells differ in much else from call to call.
     intent = JobSpec(
         command=order.command,
@@ -76,11 +81,12 @@ def build_submission(order: JobOrder, caller: Caller, stream: StreamAddress | No
         directory=directory,
         output=options.get("output", None if stream else default_output),
         error=options.get("error"),
+        append=order.append,
         batch=order.script is not None,
         array=options.get("array"),
         mail=options.get("mail"),
         warning=options.get("signal"),
-        style=Style(pty=order.pty, **{key: options[key] for key in _STYLE if key in options}),
+        style=Style(pty=order.pty, slurm=order.slurm, label=order.label, **style),
     )
     variables = options.get("env", {})
     environment = dict(shell.environment)

@@ -8,6 +8,7 @@ from coreherd_shared.codec import digest, pack
 from coreherd_shared.config.model import Queue
 from coreherd_shared.jobs import (
     EXIT_CANCELLED,
+    TO_STEPS,
     UNLIMITED,
     Dependency,
     JobSpec,
@@ -117,9 +118,9 @@ def requeue(store: Store, job: JobRecord, position: int | None, failed: bool) ->
     return _do(store, "requeue", job.id, position=position_text(position), failed=failed, mail=mail)
 
 
-def send_signal(store: Store, job: int, position: int | None, sent: signal.Signals) -> Done:
-    at = position_text(position)
-    return _do(store, "signal", job, position=at, number=sent.value, name=sent.name)
+def send_signal(store: Store, job: int, position: int | None, number: int) -> Done:
+    name = signal.Signals(number % TO_STEPS).name + " to its steps" * (number > TO_STEPS)
+    return _do(store, "signal", job, position=position_text(position), number=number, name=name)
 
 
 def change(

@@ -18,7 +18,7 @@ from coreherd_node_agent.keeper.step_placement import StepPlacement, place_step
 from coreherd_node_agent.keeper.stream import Stream
 from coreherd_node_agent.keeper.world import World
 from coreherd_node_agent.mpi import settings
-from coreherd_shared import keeper_calls
+from coreherd_shared import keeper_calls, slurm
 from coreherd_shared.codec import to_plain
 from coreherd_shared.jobs import JobSpec, Outcome
 from coreherd_shared.steps import WHOLE_JOB, Begin, Join, Locate, StandIn, StepPlan, TakeSeat
@@ -87,6 +87,15 @@ class Director:
         )
         return found | {keeper_calls.STEP: str(step)}
 
+    def _variables_for_step(self, step: int, spec: JobSpec | None) -> dict[str, str]:
+        job, placed = self._premises.assignment, self._steps[step]
+        if not spec:
+            return self._variables_for_mpirun(step)
+        if not (job.placement and spec.style.slurm):
+            return {}
+        of_job = slurm.job_variables(job.spec, job.placement, job.job, self._premises.index)
+        return of_job | slurm.step_variables(step, placed.shares, placed.request.threads)
+
     def _seat(self, call: TakeSeat) -> object:
         step = self._steps.get(call.step, self._steps[WHOLE_JOB])
         host = call.host or self._shares[0].host
@@ -150,7 +159,7 @@ class Director:
             request=placed.request,
             shares=shares,
             addresses=tuple(addresses[share.host] for share in shares),
-            variables={} if call.spec else self._variables_for_mpirun(step),
+            variables=self._variables_for_step(step, call.spec),
         )
         stream.announce("plan", plan)
 

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Collection, Mapping, Sequence
 
 from coreherd_node_agent.keeper.processes import MARKER, SPAWN
-from coreherd_shared import keeper_calls
+from coreherd_shared import keeper_calls, slurm
 from coreherd_shared.assignments import Assignment
 from coreherd_shared.idsets import format_idset
 from coreherd_shared.jobs import Share
@@ -62,7 +62,9 @@ def marker_of(assignment: Assignment) -> str:
 
 def identity(assignment: Assignment, local_rank: int, cpus: Collection[int]) -> dict[str, str]:
     share = assignment.share
+    for_slurm = slurm.task_variables(share.first_rank + local_rank, local_rank)
     return {
+        **(for_slurm if assignment.spec.style.slurm else {}),
         "COREHERD_JOB_ID": str(assignment.job),
         "COREHERD_RANK": str(share.first_rank + local_rank),
         "COREHERD_SIZE": str(share.size),

@@ -19,7 +19,7 @@ from coreherd_node_agent.keeper.stdio import Stdio
 from coreherd_node_agent.keeper.stream import Stream
 from coreherd_node_agent.keeper.tasks import Program, ranks_here
 from coreherd_shared.assignments import Assignment
-from coreherd_shared.jobs import EXIT_CANCELLED, EXIT_OWN_FAILURE, EXIT_TIMEOUT, Outcome
+from coreherd_shared.jobs import EXIT_CANCELLED, EXIT_OWN_FAILURE, EXIT_TIMEOUT, TO_STEPS, Outcome
 from coreherd_shared.units import format_duration
 from coreherd_shared.wording import printable
 
@@ -61,13 +61,14 @@ class Group:
         """A step's processes carry `spawn_id`; without one, the group is all the keeper's."""
         self.outcome: Outcome | None = None
         self.on_failure: Callable[[Outcome], None] = lambda _outcome: None
+        self.signal_steps: Callable[[int], None] = lambda _number: None
         self.descriptors: dict[int, dict[int, int]] = {}  # by rank, until the tasks start
         self._premises = premises
         self._loop = premises.loop
         self._assignment = assignment
         self._stream = stream
         self._spawn_id = spawn_id
-        self._stdio = Stdio(assignment.spec, assignment.job, premises.index, stream)
+        self._stdio = Stdio(assignment, premises.index, stream)
         self._program: Program | None = None
         self._variables = {processes.SPAWN: spawn_id} if spawn_id else {}
         self._joins = Joins(premises, self._advance)
@@ -115,6 +116,9 @@ class Group:
 
     def send_signal(self, number: int) -> None:
         """To the tasks alone, or to the script: their children may not be ready for it."""
+        if number > TO_STEPS:
+            self.signal_steps(number - TO_STEPS)
+            return
         for pid in self._ranks:
             with contextlib.suppress(PermissionError):
                 os.kill(pid, number)

@@ -14,6 +14,7 @@ from coreherd_node_agent.keeper.shell import StartError
 from coreherd_node_agent.keeper.side_groups import SideGroups
 from coreherd_node_agent.keeper.sightings import sight
 from coreherd_node_agent.keeper.stream import Stream
+from coreherd_shared import slurm
 from coreherd_shared.codec import to_plain
 from coreherd_shared.jobs import Outcome
 from coreherd_shared.steps import WHOLE_JOB, Call, Inspect, RemoteStart, Spawn
@@ -34,6 +35,7 @@ class Member:
         self.tasks.on_failure = on_failure
         self._premises = premises
         self._side_groups = SideGroups(premises)
+        self.tasks.signal_steps = self._side_groups.signal_steps
         self._cpu_seconds = 0.0
         self._largest_process = 0
 
@@ -51,7 +53,11 @@ class Member:
                 )
             except StartError as error:
                 self.tasks.fail_to_start(error)
-        self.tasks.start(WHOLE_JOB)
+        variables = {}
+        if job.spec.style.slurm and job.placement:
+            variables = slurm.job_variables(job.spec, job.placement, job.job, self._premises.index)
+            variables |= slurm.host_variables(0, job.share)
+        self.tasks.start(WHOLE_JOB, variables)
 
     def reap(self) -> None:
         for pid, code, usage in processes.reap():

@@ -24,6 +24,7 @@ class SideGroups:
         self._premises = premises
         self._ids = itertools.count(1)
         self._running: dict[Group, Callable[[Outcome], None]] = {}
+        self._steps: set[Group] = set()
 
     def spawn_step(self, peer: Peer, call: Spawn) -> None:
         premises = self._premises
@@ -39,7 +40,8 @@ class SideGroups:
         plan = partial(premises.plan, step)
         group = self._attach(peer, step)
         group.prepare(plan)
-        group.start(call.step, {keeper_calls.STEP: str(call.step)})
+        group.start(call.step, call.variables | {keeper_calls.STEP: str(call.step)})
+        self._steps.add(group)
 
     def start_remote(self, peer: Peer, call: RemoteStart) -> None:
         premises = self._premises
@@ -83,7 +85,12 @@ class SideGroups:
         for group in [group for group in self._running if group.is_over]:
             outcome = group.finish()
             assert outcome
+            self._steps.discard(group)
             self._running.pop(group)(outcome)
+
+    def signal_steps(self, number: int) -> None:
+        for group in self._steps:
+            group.send_signal(number)
 
     def cancel_all(self, reason: str) -> None:
         for group in list(self._running):

@@ -4,13 +4,15 @@ import os
 
 from coreherd_node_agent.keeper.shell import StartError, nothing
 from coreherd_node_agent.keeper.stream import Stream
-from coreherd_shared.jobs import JobSpec, fill_path
+from coreherd_shared.assignments import Assignment
+from coreherd_shared.jobs import fill_path
 
 
 class Stdio:
-    def __init__(self, spec: JobSpec, job: int, index: int | None, stream: Stream | None) -> None:
-        self._spec = spec
-        self._job = job
+    def __init__(self, assignment: Assignment, index: int | None, stream: Stream | None) -> None:
+        self._spec = assignment.spec
+        self._job = assignment.job
+        self._share = assignment.share
         self._index = index
         self._stream = stream
         self._files: dict[str, int] = {}
@@ -52,11 +54,14 @@ class Stdio:
     def _output(self, template: str | None, rank: int, target: int) -> int:
         if template is None:
             assert self._stream
-            return self._own(self._stream.output_pipe(target))
-        path = fill_path(template, self._job, self._index, rank)
+            label = f"{rank:{len(str(self._share.size - 1))}}: " * self._spec.style.label
+            return self._own(self._stream.output_pipe(target, label.encode()))
+        spec, host = self._spec, self._share.host
+        path = fill_path(spec, template, self._job, self._index, rank, host)
         if path not in self._files:
             # Members that share a file must not erase each other's lines.
-            keep = self._spec.append or (self._spec.array is not None and "{index}" not in template)
+            shared = spec.array and path == fill_path(spec, template, self._job, -1, rank, host)
+            keep = spec.append or shared
             flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if keep else os.O_TRUNC)
             try:
                 # Without O_NONBLOCK, a FIFO that nobody reads would hang the keeper.

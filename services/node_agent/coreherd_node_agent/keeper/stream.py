@@ -43,6 +43,7 @@ class Stream:
         self._paused = False
         self._targets: dict[int, int] = {}
         self._partial_lines: dict[int, bytes] = {}
+        self._labels: dict[int, tuple[bytes, bool]] = {}  # and whether a line is about to begin
         self._terminal: int | None = None
         self._input: int | None = None
         self._unwritten = b""
@@ -53,10 +54,12 @@ class Stream:
     def announce(self, event: str, value: object) -> None:
         self.peer.send([event, to_plain(value)])
 
-    def output_pipe(self, target: int) -> int:
+    def output_pipe(self, target: int, label: bytes = b"") -> int:
         """What a task writes here comes out of the client's descriptor `target`."""
         ours, theirs = os.pipe()
         self._copy_from(ours, target)
+        if label:
+            self._labels[ours] = (label, True)
         return theirs
 
     def input_pipe(self) -> int:
@@ -108,7 +111,7 @@ class Stream:
         if not data:
             self._close_pipe(pipe)
             return False
-        data = self._partial_lines.pop(pipe, b"") + data
+        data = self._partial_lines.pop(pipe, b"") + self._labelled(pipe, data)
         by_lines = self._whole_lines and pipe != self._terminal
         whole = data.rfind(b"\n") + 1 if by_lines else len(data)
         if len(data) - whole >= wire.CHUNK:
@@ -119,6 +122,13 @@ class Stream:
             self._partial_lines[pipe] = rest
             self._loop.after(_PARTIAL_LINE_SECONDS, partial(self._send_if_stale, pipe, rest))
         return True
+
+    def _labelled(self, pipe: int, data: bytes) -> bytes:
+        if pipe not in self._labels:
+            return data
+        label, begins = self._labels[pipe]
+        self._labels[pipe] = (label, data.endswith(b"\n"))
+        return label * begins + data[:-1].replace(b"\n", b"\n" + label) + data[-1:]
 
     def _send_if_stale(self, pipe: int, rest: bytes) -> None:
         """A prompt has no line end to wait for."""
@@ -133,6 +143,7 @@ class Stream:
         if (target := self._targets.pop(pipe, None)) is not None:
             self._loop.when_readable(pipe, None)
             os.close(pipe)
+            self._labels.pop(pipe, None)
             if pipe == self._terminal:
                 self._terminal = None
             if rest := self._partial_lines.pop(pipe, b""):
