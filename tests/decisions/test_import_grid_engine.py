@@ -190,6 +190,15 @@ def test_a_forced_complex_binds_only_the_queue_that_has_it():
     assert [queue.get("required_tags") for queue in values["queues"].values()] == [["fpga"], None]
 
 
+def test_prologs_become_host_settings_with_a_word_on_whose_rights_they_get():
+    values, warnings = imported(
+        f"#global:\nprolog /bin/all\nepilog root@/bin/after\n{QUEUE}prolog NONE,[@b=/bin/b]"
+    )
+    assert values["global"] == {"prolog": "/bin/all", "epilog": "/bin/after"}
+    assert values["cluster_hosts"]["all"]["prolog"] == "/bin/b,[n1=inherit]"
+    assert re.findall(r"(\S+) will run as root", warnings) == ["/bin/all", "/bin/b"]
+
+
 def test_a_domain_stays_only_where_it_tells_hosts_apart():
     values, warnings = imported("qname q\nhostlist n1.a.org n1.b.org n2.a.org 10.0.0.1")
     assert values["queues"]["q"]["hosts"] == ["10.0.0.1", "n1.a.org", "n1.b.org", "n2"]
