@@ -12,6 +12,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from coreherd_shared.errors import NotAllowedError
+
 _CREDENTIALS = struct.Struct("iII")
 _SO_PEERGROUPS = 59
 _MOST_GROUPS = 65536
@@ -42,10 +44,16 @@ def credentials_of(connection: socket.socket) -> tuple[int, int, int]:
     return _CREDENTIALS.unpack(packed)
 
 
-def caller_of(connection: socket.socket) -> Caller:
+def caller_of(connection: socket.socket, needs_account: bool) -> Caller:
+    """Limits go by name, and a user may have thousands of nameless subordinate uids."""
     pid, uid, gid = credentials_of(connection)
     gids, period = (gid, *_other_groups(connection)), int(time.monotonic() // _NAME_SECONDS)
-    user, groups = _names(uid, gids, period)
+    user, groups = user_name(uid), _group_names(gids, period)
+    if needs_account and user == str(uid):
+        raise NotAllowedError(
+            f"uid {uid} has no account on this host, or the user database does not answer; "
+            "tell an administrator"
+        )
     return Caller(uid, user, gids, groups, pid)
 
 
@@ -61,12 +69,12 @@ def _other_groups(connection: socket.socket) -> list[int]:
 
 
 @lru_cache(maxsize=1024)
-def _names(uid: int, gids: tuple[int, ...], _period: int) -> tuple[str, tuple[str, ...]]:
+def _group_names(gids: tuple[int, ...], _period: int) -> tuple[str, ...]:
     groups = set()
     for gid in gids:
         with contextlib.suppress(KeyError):
             groups.add(grp.getgrgid(gid).gr_name)
-    return user_name(uid), tuple(sorted(groups))
+    return tuple(sorted(groups))
 
 
 def user_name(uid: int) -> str:

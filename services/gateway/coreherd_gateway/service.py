@@ -1,7 +1,9 @@
 """The gateway's daemon: a thread for each client on a Unix socket."""
 
 import contextlib
+import ctypes
 import os
+import select
 import socket
 import threading
 import time
@@ -13,25 +15,28 @@ from coreherd_gateway.closing import Closing
 from coreherd_gateway.endings import Endings
 from coreherd_gateway.live_cluster import LiveCluster
 from coreherd_gateway.streams import Streams
-from coreherd_gateway.turnstile import MOST_CONNECTIONS, Allowance, Turnstile
+from coreherd_gateway.turnstile import Allowance, Turnstile
 from coreherd_gateway.visit import Later, Visit
 from coreherd_shared import daemon, wire
-from coreherd_shared.errors import InvalidRequestError
+from coreherd_shared.errors import ClusterUnavailableError, InvalidRequestError
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.keeper_calls import stream_host
 from coreherd_shared.logs import log
 from coreherd_shared.store.connection import RETRY_SECONDS, Store
 
 _STACK_BYTES = 2**20
+_M_ARENA_MAX = -8
 _WATCHDOG_SECONDS = 5
-_TOO_MANY = InvalidRequestError(
-    f"you have too many connections to the gateway (the most is {MOST_CONNECTIONS}); end some"
+# Of the kind that a client answers by asking again.
+_UNREAD = ClusterUnavailableError(
+    "other commands of yours have not read their large replies; resume or end them"
 )
 
 
 class Gateway:
     def __init__(self, store: Store, stream_host: str, shared: bool) -> None:
         self.closing = Closing()
+        self._shared = shared
         self._turnstile = Turnstile()
         live, endings, streams = LiveCluster(store), Endings(store), Streams(stream_host)
         self._visit = partial(Visit, store, live, endings, streams, self.closing, shared)
@@ -48,9 +53,10 @@ class Gateway:
         with contextlib.ExitStack() as undo:
             undo.enter_context(connection)
             uid = credentials_of(connection)[1]
-            if not (allowance := self._turnstile.enter(uid)):
-                with contextlib.suppress(OSError):
-                    connection.send(dispatch.failure(_TOO_MANY), socket.MSG_DONTWAIT)
+            try:
+                allowance = self._turnstile.enter(uid)
+            except InvalidRequestError as error:
+                _turn_away(connection, error)
                 return
             undo.callback(self._turnstile.leave, uid)
             threading.Thread(
@@ -60,12 +66,12 @@ class Gateway:
 
     def _converse(self, connection: socket.socket, uid: int, allowance: Allowance) -> None:
         try:
-            visit = self._visit(caller_of(connection), allowance, wire.Channel(connection))
+            caller = caller_of(connection, needs_account=self._shared)
+            visit = self._visit(caller, allowance, wire.Channel(connection))
             while True:
                 self._answer(visit, framing.read_length(connection))
         except InvalidRequestError as error:
-            with contextlib.suppress(OSError):
-                connection.send(dispatch.failure(error), socket.MSG_DONTWAIT)
+            _turn_away(connection, error)
         except OSError:
             pass
         finally:
@@ -76,19 +82,39 @@ class Gateway:
         connection, allowance = visit.client.socket, visit.allowance
         with contextlib.ExitStack() as answering:
             with allowance.bulky if length > wire.CHUNK else contextlib.nullcontext():
-                request = framing.read_request(connection, length)
+                body = framing.read_body(connection, length)
                 answering.enter_context(self.closing.put_off())
+                # Decoded only in its turn, since that can make it seventy times as large.
                 with allowance.working:
-                    reply = dispatch.reply_to(partial(dispatch.call, visit, request))
-                    del request
-                    # So that replies which nobody reads cannot pile up.
-                    if isinstance(reply, bytes) and len(reply) > wire.CHUNK:
-                        connection.sendall(reply)
-                        return
+                    if _has_hung_up(connection):
+                        raise ConnectionResetError("the client has gone")
+                    reply = dispatch.reply_to(partial(dispatch.call, visit, framing.decode(body)))
+                del body
             while isinstance(reply, Later):
-                connection.settimeout(None)  # the client of a `run` may be suspended
                 reply = dispatch.reply_to(reply.finish)
+            # With no time limit: the client may be suspended.
+            if not answering.enter_context(allowance.sending(len(reply))):
+                reply = dispatch.failure(_UNREAD)
             connection.sendall(reply)
+
+
+def _turn_away(connection: socket.socket, error: InvalidRequestError) -> None:
+    with contextlib.suppress(OSError):
+        connection.send(dispatch.failure(error), socket.MSG_DONTWAIT)
+
+
+def _has_hung_up(connection: socket.socket) -> bool:
+    events = select.poll()
+    events.register(connection, select.POLLHUP)
+    return bool(events.poll(0))
+
+
+def _listen_to_everyone(path: str) -> socket.socket:
+    """No client may find the last gateway's socket gone, or this one's still private."""
+    listener = wire.listen(unready := f"{path}.new")
+    os.chmod(unready, 0o666)
+    os.rename(unready, path)
+    return listener
 
 
 def serve(folder: ClusterFolder, shared: bool) -> None:
@@ -97,11 +123,11 @@ def serve(folder: ClusterFolder, shared: bool) -> None:
     daemon.allow_many_descriptors()
     daemon.hold_stop_signals()
     threading.stack_size(_STACK_BYTES)
+    # Or each thread, up to eight for each CPU, would keep as much as its largest request took.
+    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     gateway = Gateway(store, stream_host(), shared)
     path = folder.shared_socket if shared else folder.gateway_socket
-    listener = wire.listen(path)
-    if shared:
-        os.chmod(path, 0o666)
+    listener = _listen_to_everyone(path) if shared else wire.listen(path)
     doorman = threading.Thread(target=gateway.accept_forever, args=[listener], daemon=True)
     doorman.start()
     daemon.repeat_until_stopped(lambda: None, _WATCHDOG_SECONDS, doorman.is_alive)
