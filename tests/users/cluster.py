@@ -135,7 +135,8 @@ class SharedCluster:
     def call(self, account, name, /, **arguments):
         """Straight to the gateway, past whatever the client would check."""
         with contextlib.closing(self.connect(account)) as channel:
-            channel.send_request(request(name, **arguments))
+            with contextlib.suppress(BrokenPipeError):  # it says why before it hangs up
+                channel.send_request(request(name, **arguments))
             return result_of(channel.receive())
 
     def await_state(self, job, state):
@@ -154,3 +155,14 @@ class SharedCluster:
 
 def request(name, /, **arguments):
     return wire.encode([wire.PROTOCOL_VERSION, name, arguments])
+
+
+def order(account, command=("true",), shell=(), **options):
+    """What `submit` sends, for a test to alter."""
+    plain = {"directory": str(account.home), "umask": 0o022, "niceness": 0, "limits": []}
+    return {
+        "command": command,
+        "options": options,
+        "shell": {"environment": {"PATH": "/usr/bin:/bin"}, **plain, **dict(shell)},
+        "retry_key": secrets.token_hex(16),
+    }

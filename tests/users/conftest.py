@@ -1,5 +1,8 @@
+import ctypes
+
 import pytest
 
+from coreherd_node_agent.keeper.keyring import KEYCTL
 from tests.accounts import install, temporary_accounts
 from tests.users.cluster import HOST, SharedCluster
 
@@ -49,7 +52,13 @@ def config(admins):
 
 
 @pytest.fixture(scope="session")
-def _cluster(accounts, config, alice, bob, admin):
+def daemons_keyring():
+    """systemd gives each service a session keyring; here they inherit a new one of ours."""
+    return ctypes.CDLL(None).syscall(KEYCTL, 1, None)
+
+
+@pytest.fixture(scope="session")
+def _cluster(accounts, config, alice, bob, admin, daemons_keyring):
     cluster = SharedCluster(accounts, install(accounts.folder / "venv"))
     # The shepherd is given what no job may inherit: a group, and a descriptor.
     leaky = ["sh", "-c", 'exec "$@" 7<redis.conf', "sh", "setpriv", "--groups", "0,1"]

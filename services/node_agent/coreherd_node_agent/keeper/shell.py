@@ -10,6 +10,7 @@ import signal
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
+from coreherd_node_agent.keeper import keyring
 from coreherd_shared.jobs import EXIT_OWN_FAILURE, JobSpec
 
 _EXIT_NOT_FOUND = 127
@@ -36,7 +37,11 @@ def become_owner(spec: JobSpec) -> None:
         if set(groups) != set(os.getgroups()):
             os.setgroups(groups)
         os.setresgid(gid, gid, gid)
-        os.setresuid(spec.uid, spec.uid, spec.uid)
+        if spec.uid != 0:
+            os.chdir("/")  # the shepherd's folder may lie beneath one that the user cannot enter
+            keyring.begin_session()
+            os.setresuid(spec.uid, spec.uid, spec.uid)
+            keyring.link_users_own()
     if spec.uid != os.geteuid():
         raise PermissionError(0, f"its shepherd runs as uid {os.geteuid()}, not as root")
     with contextlib.suppress(PermissionError):  # only root may be less nice than its parent

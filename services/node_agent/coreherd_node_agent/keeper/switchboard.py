@@ -1,6 +1,7 @@
 """Takes a keeper's calls, and lets through only those that bear its present job's token."""
 
 import hmac
+import resource
 import socket
 from collections.abc import Callable
 from functools import partial
@@ -47,7 +48,9 @@ class Switchboard:
             stranger = self._listener.accept()[0]
         except OSError:
             return
-        if len(self._strangers) >= _MOST_STRANGERS:
+        # They must leave the job its descriptors, however few its owner allows.
+        most = min(_MOST_STRANGERS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
+        if len(self._strangers) >= most:
             self._forget(next(iter(self._strangers))).close()
         self._strangers[stranger] = None
         self._loop.when_readable(stranger.fileno(), partial(self._check_token, stranger))
