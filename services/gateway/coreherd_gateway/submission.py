@@ -59,10 +59,6 @@ def build_submission(order: JobOrder, caller: Caller, stream: StreamAddress | No
         raise InvalidRequestError("a terminal cannot be had with --array, --output or --error")
     if stream and options.get("retries"):
         raise InvalidRequestError("--retries could not replay the input of `run`; use `submit`")
-    if "signal" in options and request.time and options["signal"][1] >= request.time:
-        raise InvalidRequestError(
-            "--signal would come before the job starts; make it less than --time"
-        )
     launcher = os.path.basename(order.command[0]).split(".")[0]
     if launcher in ("mpirun", "mpiexec") and request.max_tasks > 1 and order.script is None:
         raise InvalidRequestError(

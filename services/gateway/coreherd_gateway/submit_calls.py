@@ -7,6 +7,7 @@ from msgspec import structs
 
 from coreherd_gateway import planning
 from coreherd_gateway.awaiting import await_end
+from coreherd_gateway.policy_options import check_warning
 from coreherd_gateway.streams import Arrivals
 from coreherd_gateway.submission import JobOrder, build_submission
 from coreherd_gateway.visit import Later, Visit
@@ -80,6 +81,7 @@ def _submit(visit: Visit, order: JobOrder, stream: StreamAddress | None) -> tupl
     # The first job stands even if the cluster has since changed so as to refuse it.
     if not (submission.key_is_users and jobs.was_submitted(visit.store, submission)):
         queues = planning.admit(submission.request, cluster)
+        check_warning(submission.spec.warning, submission.request.time, queues)
         after = tuple(_look_up(visit, each) for each in submission.after)
         submission = structs.replace(submission, after=after)
     most_waiting = policy.user(visit.caller.user).limits.max_waiting
