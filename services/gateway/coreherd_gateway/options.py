@@ -24,6 +24,7 @@ from coreherd_shared.wording import suggest
 Entries = TypeVar("Entries", bound=Sized)
 _count = partial(units.parse_count, least=1, most=MOST_TASKS)
 _LONGEST_TEXT = 4096
+_LONGEST_OPTION = 2**18
 _MOST_REPEATS = 256
 _MOST_PRIORITY = 10**9
 _MOST_RETRIES = 100
@@ -199,6 +200,8 @@ def parse_options(given: Mapping[str, object]) -> dict[str, Any]:
     for name, value in given.items():
         if name not in PARSERS:
             mistakes.append(f"unknown option {name!r}; {suggest(name, PARSERS)}")
+        elif name != "env" and len(str(value)) > _LONGEST_OPTION:
+            mistakes.append(f"{_flag(name)}: is longer than {_LONGEST_OPTION:,} characters")
         elif value is not None:
             try:
                 options[name] = PARSERS[name](value)

@@ -60,7 +60,8 @@ def _attend(visit: Visit, job: int, is_new: bool, arrivals: Arrivals) -> JobInfo
         return await_end(visit, str(job), None, {arrivals.fileno(): hand_over})
     except ConnectionError:
         if is_new:
-            with contextlib.suppress(redis.RedisError):  # a keeper would find nobody to call
+            # Should Redis not answer, a keeper finds nobody to call.
+            with visit.allowance.working, contextlib.suppress(redis.RedisError):
                 jobs.cancel(visit.store, job, None, "its `coreherd run` went away")
         raise
     except ClusterUnavailableError:
