@@ -214,7 +214,11 @@ def test_a_domain_stays_only_where_it_tells_hosts_apart():
         ("h_rt 999999:00:00", {}, "no limit"),
         (f"pe_list NONE,[n1=x],[n3=y]\n{PES}", {"pes": ["x", "y"]}, "which hosts pe_list gives"),
         (f"pe_list x z\n{PES}", {"pes": ["x"]}, "`qconf -sp z`"),
-        ("user_lists staff", {}, "anyone may use the queue; add the output of `qconf -su staff`"),
+        (
+            "user_lists staff",
+            {"users": []},
+            "kept out of the queue; add the output of `qconf -su staff`",
+        ),
         ("complex_values foo=1", {}, "`qconf -sc`"),
         ("qtype INTERACTIVE", {"explicit": True}, "names it"),
         ("qtype NONE\n...", {"required_tags": ["MultiProcessor"]}, ":8: skipped the line '...'"),

@@ -105,13 +105,12 @@ class Queue:
 
     def _write_users(self, option: Option, known: dict[str, Section], draft: Draft) -> None:
         lists = self._one_value(option, parse_names)
-        if missing := [name for name in lists if name not in known]:
-            advice = f"anyone may use the queue; add the output of `qconf -su {','.join(missing)}`"
-            self._notes.dropped(option.place, option.key, advice)
-        elif lists:
-            entries = {
-                e for name in lists for e in parse_names(known[name].options["entries"].value)
-            }
+        for name in sorted(set(lists) - known.keys()):
+            advice = f"its users are kept out of the queue; add the output of `qconf -su {name}`"
+            self._notes.dropped(option.place, f"the user list {name}", advice)
+        if lists:
+            found = (known[name].options["entries"].value for name in lists if name in known)
+            entries = {entry for listed in found for entry in parse_names(listed)}
             groups = {entry for entry in entries if entry.startswith("@")}
             draft.set("users", to=sorted(entries - groups), place=option.place)
             if groups:
