@@ -5,11 +5,13 @@ What a socket and a core are comes from lscpu here, not from coreherd.
 
 import subprocess
 from collections import Counter
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 from tests.mpi.libraries import Library, assert_world, completed, launch, reports
+from tests.support import wait_until
 from tests.system.conftest import _machine, _work_in_tmp_path, machine  # noqa: F401
 
 _PATIENCE = 900
@@ -86,3 +88,17 @@ def test_memory_policies(threads_of, library):
         local = (_BOUND, 1 << each["at"].node)
         expected = local if membind == "local" else (_INTERLEAVED, every_node)
         assert (each["policy"], each["nodes"]) == expected
+
+
+def test_two_jobs_with_a_bare_mpirun_have_four_masks(machine, library):  # noqa: F811
+    def ranks_of(job):
+        return reports(output.read_text()) if (output := Path(f"out-{job}")).exists() else []
+
+    if CORES < 4:
+        pytest.skip("needs four cores")
+    command = [library.probe, "pause", "0"]
+    jobs = [launch(machine, library, "mpirun", command, tasks=2) for _ in range(2)]
+    wait_until(lambda: all(len(ranks_of(job)) == 2 for job in jobs), seconds=_PATIENCE)
+    for job in jobs:
+        assert_world(Path(f"out-{job}").read_text(), job.show().tasks)
+    assert len({CPUS[each["cpus"][0]].core for job in jobs for each in ranks_of(job)}) == 4

@@ -1,5 +1,7 @@
 """How a job's cards and its share of them are divided among steps and tasks."""
 
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -65,3 +67,34 @@ def test_the_tasks_limits_add_up_to_no_more_than_the_jobs(percent, tasks, memory
     megabytes = sum(int(each["CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"][2:-2]) for each in seen)
     assert percent / 2 <= round(threads, 6) <= percent
     assert memory / 2 <= megabytes * 2**20 <= memory
+
+
+@pytest.mark.parametrize("cards", [1, 2])
+@pytest.mark.parametrize("threads", [1, 2, 3, 4, 6])
+def test_steps_side_by_side_stay_within_the_share_of_each_card(cards, threads):
+    job = Request(threads=3, gpus=GpuRequest(cards, mode="shared", share=60))
+    cpus, cores, hands = ((0, 1, 2), (3, 4, 5)), parse_shape("1x6x1").cores, ((0,), (cards - 1,))
+    share = Share("a", 0, 2, cpus, cores, cards=CARDS[:cards], gpus=hands)
+    wanted, busy, used = StepRequest(Request(threads=threads), True, True), set(), Counter()
+    while placed := place_step(wanted, job, [share], busy):
+        busy |= placed.taken
+        (seen,) = variables(placed.request, placed.shares[0])
+        used[seen["CUDA_VISIBLE_DEVICES"]] += int(seen["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"])
+    assert 30 <= max(used.values()) <= 60
+    assert len(used) == (cards if threads <= 3 else 1)
+
+
+@pytest.mark.parametrize(
+    ("asked", "hands"),
+    [
+        (GpuRequest(1), [[(0,)]]),
+        (GpuRequest(1, "node"), [[(0,)], [(0,)]]),
+        (GpuRequest(2, "task"), [[(0, 1)], [(0, 1)]]),
+    ],
+)
+def test_a_step_that_names_only_cards_has_a_task_for_each_hand(asked, hands):
+    first = Share("a", 0, 4, ((0,), (1,)), CORES[:2], cards=CARDS, gpus=((0,), (1,)))
+    shares = [first, structs.replace(first, host="b", first_rank=2)]
+    wanted = StepRequest(Request(gpus=asked), names_gpus=True)
+    placed = place_step(wanted, Request(gpus=GpuRequest(1, "task")), shares, set())
+    assert [list(share.gpus) for share in placed.shares] == hands

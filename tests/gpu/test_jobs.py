@@ -73,3 +73,9 @@ def test_a_task_that_notices_the_loss_first_still_gets_that_reason(gpu_host):
 
 def test_a_task_that_fails_on_a_good_card_keeps_its_status(gpu_host):
     assert gpu_host.herd.submit(["sh", "-c", "exit 3"], gpus=1).wait(30).exit_code == 3
+
+
+def test_each_member_of_an_array_sees_one_card(gpu_host):
+    job = gpu_host.herd.submit(gpu_host.mps.client(), array="1-4", gpus=1, output="all")
+    assert job.wait(30).members == {"completed": 4}
+    assert [each[VISIBLE] in (A100, L4) for each in reports_in("all", 4)] == [True] * 4

@@ -4,12 +4,13 @@ import os
 import signal
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.gpu.driver import A100, L4
 from tests.gpu.mps import MEMORY, THREADS, VISIBLE, reports_of
 from tests.support import wait_until
-from tests.system.cluster import is_gone
+from tests.system.cluster import is_gone, text_of, until_exists
 from tests.system.conftest import two_cores  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("two_cores")
@@ -40,6 +41,7 @@ def test_a_jobs_tasks_together_stay_within_its_share(gpu_host):
     (daemon,) = mps.events("started")
     assert daemon["uid"] == os.getuid()
     assert "COREHERD_DIR" not in daemon["variables"]
+    assert "LD_LIBRARY_PATH" in daemon["variables"]
     assert_nothing_is_left(mps)
     assert gpu_host.driver.modes_set() == []
 
@@ -137,3 +139,60 @@ def test_the_compute_mode_is_changed_only_while_mps_runs_and_only_on_request(gpu
     Path("go").touch()
     job.wait(30)
     assert gpu_host.driver.modes_set() == ["1 3", "1 0"]
+
+
+def test_down_detaches_clients_before_their_daemon_goes(gpu_host):
+    job = share(gpu_host)
+    gpu_host.herd.down()
+    try:
+        assert [event["what"] for event in gpu_host.mps.events()][2:] == ["detached", "quit"]
+        assert_nothing_is_left(gpu_host.mps)
+    finally:
+        gpu_host.up()
+    assert job.show().state == "cancelled"
+
+
+def test_a_shared_job_waits_for_a_shepherd_that_is_restarting(gpu_host):
+    shepherd = gpu_host.daemon("service", "shepherd")
+    supervisor = shepherd.parent()
+    supervisor.suspend()
+    try:
+        shepherd.terminate()
+        wait_until(lambda: is_gone(shepherd.pid))
+        job = gpu_host.herd.submit(gpu_host.mps.client(), gpus=1, gpu_share=50)
+        wait_until(lambda: list(gpu_host.directory.rglob("*.journal")) or job.show().exit_code)
+    finally:
+        supervisor.resume()
+    assert job.wait(30).state == "completed"
+
+
+def test_a_daemon_whose_keeper_was_killed_is_ended_too(gpu_host):
+    job = share(gpu_host)
+    shepherd = gpu_host.daemon("service", "shepherd")
+    shepherd.suspend()  # or it would kill the orphans
+    try:
+        psutil.Process(gpu_host.mps.events("started")[0]["pid"]).parent().kill()
+        assert job.wait(30).state == "failed"
+        assert_nothing_is_left(gpu_host.mps)
+    finally:
+        shepherd.resume()
+
+
+def test_mpirun_starts_no_rank_without_a_daemon(gpu_host, tmp_path):
+    Path("mpirun").write_text("#!/bin/sh\ntouch ran\n")
+    Path("mpirun").chmod(0o755)
+    Path("job.sh").write_text(
+        f"echo >began; {until_exists('go')}; mpirun true 2>>said; echo >>said"
+    )
+    search = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    gpu_host.herd.batch("job.sh", gpus=1, gpu_share=50, env=search)
+    text_of("began")
+    agent = gpu_host.daemon("service", "agent")
+    agent.suspend()  # it would end the job within a second
+    try:
+        os.kill(gpu_host.mps.events("started")[0]["pid"], signal.SIGKILL)
+        Path("go").touch()
+        assert "the MPS daemon of" in text_of("said")
+    finally:
+        agent.resume()
+    assert not Path("ran").exists()

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from coreherd_node_agent.hooks import run_hook
 from tests.support import wait_until
 
 
@@ -53,9 +54,9 @@ def test_a_failing_prolog_runs_no_user_code_and_drains_the_host(machine, configu
 
 
 def test_an_epilog_past_its_limit_drains_the_host_but_spares_the_job(machine, configure):
-    configure('hook_time_limit = "1s"', epilog="sleep 1d")
+    configure('hook_time_limit = "1s"', epilog="echo unmounting; sleep 1d")
     assert machine.herd.submit(["true"]).wait(30).state == "completed"
-    assert "the epilog did not end within 1s" in drained(machine)
+    assert "the epilog did not end within 1s: unmounting" in drained(machine)
 
 
 def test_a_host_is_out_of_service_while_its_health_check_fails(machine, configure):
@@ -65,3 +66,14 @@ def test_a_host_is_out_of_service_while_its_health_check_fails(machine, configur
     assert "fan 2" in "".join(job.why())
     Path("well").touch()
     assert job.wait(30).state == "completed"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [(b"#!/bin/sh\r\ntrue\r\n", "CRLF"), (b"\xef\xbb\xbf#!/bin/sh\n", "byte order mark")],
+)
+def test_a_script_that_the_kernel_will_not_run_is_explained(tmp_path, text, cause):
+    program = tmp_path / "prolog"
+    program.write_bytes(text)
+    program.chmod(0o755)
+    assert cause in run_hook("prolog", str(program), 30, "node01")

@@ -22,7 +22,7 @@ from coreherd_node_agent.journals import Journal
 from coreherd_node_agent.keeper import processes
 from coreherd_node_agent.keeper.environment import marker_of
 from coreherd_node_agent.keeper.link import Message
-from coreherd_node_agent.keepers import Keeper, Keepers
+from coreherd_node_agent.keepers import Keeper, Keepers, NoKeeperError
 from coreherd_node_agent.launching import launch
 from coreherd_node_agent.news import News
 from coreherd_shared.assignments import Assignment, Orders
@@ -59,7 +59,8 @@ class Follower:
         self._bell = os.eventfd(0)
         self._told_to_stop: float | None = None
         self._verdict: Outcome | None = self._loss("its keeper was killed")
-        self._mps: dict[str, Control] | None = None  # once the host is prepared
+        self._owes_prolog = True
+        self._mps: dict[str, Control] | None = None  # once its daemons answer
         self._trouble: str | None = None  # of its cards
         self._drain: str | None = None
         self.mind_cards()
@@ -107,11 +108,16 @@ class Follower:
             if not kept and self._assignment.orders.stop is not None:
                 self._verdict = None
                 return
-            if not kept and self._mps is None:
-                self._prepare_host()
-                continue
             try:
-                self._attend(self._find_keeper() if kept else self._start_keeper())
+                if kept:
+                    self._attend(self._find_keeper())
+                elif self._owes_prolog:
+                    self._run_prolog()
+                    give_up = time.monotonic() + _SHEPHERD_SECONDS
+                elif self._mps is None:
+                    self._lease_mps()
+                else:
+                    self._attend(self._start_keeper())
             except OSError as error:
                 if kept:
                     self._enforce_deadline()
@@ -119,12 +125,16 @@ class Follower:
                     news.conclude(self._loss(f"its shepherd gives no keeper: {error}", "host"))
                 time.sleep(RETRY_SECONDS)
 
-    def _prepare_host(self) -> None:
+    def _run_prolog(self) -> None:
+        self._owes_prolog = False
         if failure := self._run_hook("prolog", self._assignment.share.hooks.prolog):
             self._news.conclude(self._loss(failure, "host"))
-            return
+
+    def _lease_mps(self) -> None:
         try:
             self._mps = self._here.gpus.lease(self._assignment)
+        except NoKeeperError:
+            raise
         except (MpsError, OSError) as error:
             cause = f"MPS {error}" if isinstance(error, MpsError) else f"MPS cannot start: {error}"
             self._news.conclude(structs.replace(self._loss(printable(cause)), state="failed"))
@@ -205,9 +215,7 @@ class Follower:
             self._verdict = self._loss("the host restarted, or has lost its record of the job")
         uid = self._news.keeper[1] if self._news.keeper else self._assignment.spec.uid
         # Its cores may be handed on only when nothing of it is left.
-        while strays := processes.marked(marker_of(self._assignment), uid):
-            processes.send_signal(strays, signal.SIGKILL)
-            time.sleep(RETRY_SECONDS)
+        processes.kill_marked(marker_of(self._assignment), uid)
         self._news.conclude(self._verdict, everything=self._forgotten)
 
     def _report(self) -> None:

@@ -40,5 +40,6 @@ class Health:
             if fault != self.fault:
                 log.warning(fault or "the health check passes")
             self.fault = fault
-            self.known.set()
+            if check == self._check:
+                self.known.set()
             self._on_change()

@@ -1,6 +1,7 @@
 """Runs an administrator's programs, with the agent's rights and a time limit."""
 
 import contextlib
+import errno
 import os
 import select
 import signal
@@ -42,23 +43,32 @@ def run_hook(
                 file_actions=[*streams, (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)],
                 setsid=True,
                 setsigmask=(),
-                setsigdef=(signal.SIGPIPE,),
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these
             )
         except OSError as error:
-            return f"the {role} {program} cannot be run: {error.strerror}"
+            return f"the {role} {program} cannot be run: {_cause(error, program)}"
         if not _ends_within(pid, seconds):
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(pid, signal.SIGKILL)
             # A hung file system may keep it from dying, and that must not hold up the verdict.
             if _ends_within(pid, 1):
                 os.waitpid(pid, 0)
-            return f"the {role} did not end within {format_duration(seconds)}"
-        if not (code := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])):
+            reason = f"the {role} did not end within {format_duration(seconds)}"
+        elif code := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]):
+            reason = task_failure(f"the {role}", code).reason
+        else:
             return None
         output.seek(max(0, output.tell() - _QUOTED_BYTES))
         words = output.read(_QUOTED_BYTES).decode(errors="replace").strip().rpartition("\n")[2]
-    reason = task_failure(f"the {role}", code).reason
     return printable(f"{reason}: {words}" if words else reason)
+
+
+def _cause(error: OSError, program: str) -> str | None:
+    if error.errno == errno.ENOEXEC:
+        return "it does not begin with #!, or has a byte order mark before that"
+    if error.errno == errno.ENOENT and os.path.exists(program):
+        return "its interpreter is missing, or its #! line ends in CRLF"
+    return error.strerror
 
 
 def _ends_within(pid: int, seconds: float) -> bool:

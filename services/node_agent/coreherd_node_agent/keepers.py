@@ -1,5 +1,6 @@
 """Where an agent gets a keeper: one that has finished a job of the same kind, or a new one."""
 
+import contextlib
 import threading
 from typing import NamedTuple
 
@@ -10,6 +11,10 @@ from coreherd_shared.jobs import JobSpec
 _MOST_IDLE = 4
 # Its user can stop a keeper, so nothing waits for one without end.
 _SILENCE_SECONDS = 10
+
+
+class NoKeeperError(OSError):
+    """The shepherd may only be starting, so it is worth asking again."""
 
 
 class Keeper(NamedTuple):
@@ -30,12 +35,15 @@ class Keepers:
             for at, (kind, _) in enumerate(self._idle):
                 if kind == _kind(spec):
                     return self._idle.pop(at)[1]
-        channel = _connect(self._folder.shepherd_socket)
         try:
-            return Keeper(channel.receive(), channel)
-        except OSError:
-            channel.close()
-            raise
+            with contextlib.ExitStack() as undo:
+                channel = _connect(self._folder.shepherd_socket)
+                undo.callback(channel.close)
+                keeper = Keeper(channel.receive(), channel)
+                undo.pop_all()
+                return keeper
+        except OSError as error:
+            raise NoKeeperError(str(error)) from None
 
     def find_again(self, pid: int) -> Keeper:
         return Keeper(pid, _connect(self._folder.keeper_socket(pid)))

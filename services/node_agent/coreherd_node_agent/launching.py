@@ -23,6 +23,7 @@ def launch(
     folder: ClusterFolder,
     bind: bool,
     mps: Mapping[str, Control] = {},
+    serves_jobs: bool = False,
 ) -> None:
     """Raises OSError if the host cannot. Whether the keeper has heard, its journal will show."""
     with contextlib.ExitStack() as opened:
@@ -36,7 +37,7 @@ def launch(
             for name, path in paths.items():
                 files[name] = os.open(path, os.O_WRONLY)
                 opened.callback(os.close, files[name])
-        message = Message(launch=Launch(assignment, bind, tuple(files), cgroup, mps))
+        message = Message(launch=Launch(assignment, bind, tuple(files), cgroup, mps, serves_jobs))
         try:
             keeper.channel.send(to_plain(message), list(files.values()))
         except OSError:

@@ -19,8 +19,11 @@ from coreherd_node_agent.cgroup_tree import remove_linked
 from coreherd_node_agent.gpu.mps_control import PIPE_VARIABLE, PROGRAM, Control, MpsError
 from coreherd_node_agent.host_files import HostFiles
 from coreherd_node_agent.journals import Journal
+from coreherd_node_agent.keeper import processes
+from coreherd_node_agent.keeper.environment import marker_of
 from coreherd_node_agent.keeper.journal import Entry
-from coreherd_node_agent.keepers import Keepers
+from coreherd_node_agent.keeper.link import STOP_NOW
+from coreherd_node_agent.keepers import Keeper, Keepers
 from coreherd_node_agent.launching import launch
 from coreherd_shared.assignments import Assignment, Orders
 from coreherd_shared.codec import pack, unpack
@@ -33,6 +36,7 @@ FORMAT_VERSION = 1
 # Not TMPDIR: MPS fails without a word if its folder's path has over 87 characters.
 _PIPES_UNDER = "/tmp"
 _OUTPUT = "daemon.out"
+_LIBRARY_PATH = "LD_LIBRARY_PATH"
 _LOOK_AGAIN_SECONDS = 0.02
 _QUIT_SECONDS = 5
 
@@ -40,6 +44,7 @@ _QUIT_SECONDS = 5
 class Record(Struct, frozen=True):
     card: HeldCard
     control: Control
+    marker: str  # in the environment of the daemon and its servers
     holders: frozenset[str] = frozenset()  # assignments
     former_mode: int | None = None  # the compute mode to put back
     version: int = FORMAT_VERSION
@@ -78,15 +83,20 @@ class MpsDaemon:
         if not (program := shutil.which(PROGRAM)):
             raise MpsError(f"cannot start: {PROGRAM} is not on the agent's PATH")
         uid, gid = job.spec.uid, job.spec.gids[0] if job.spec.gids else os.getegid()
-        pipes = tempfile.mkdtemp(prefix="coreherd-mps-", dir=_PIPES_UNDER)
-        self.record = Record(card, Control(os.path.abspath(program), pipes, uid, gid, patience))
-        self.note()
-        # Opened now, since the user may later put anything under that name.
-        with open(f"{pipes}/{_OUTPUT}", "x+", errors="replace") as output:
+        with contextlib.ExitStack() as opened:
+            keeper = self._keepers.take(_spec_of(job, program, _PIPES_UNDER))
+            opened.callback(keeper.channel.close)
+            pipes = tempfile.mkdtemp(prefix="coreherd-mps-", dir=_PIPES_UNDER)
+            control = Control(os.path.abspath(program), pipes, uid, gid, patience)
+            assignment = _as_assignment(job, control, card)
+            self.record = Record(card, control, marker_of(assignment))
+            self.note()
+            # Opened now, since the user may later put anything under that name.
+            output = opened.enter_context(open(f"{pipes}/{_OUTPUT}", "x+", errors="replace"))
             if uid != os.geteuid():
                 os.chown(output.fileno(), uid, gid)
                 os.chown(pipes, uid, gid)
-            self._launch(_as_assignment(job, self.record))
+            self._launch(assignment, keeper)
             if job.share.hooks.exclusive_process:
                 self._set_mode(None)
             self._await_answer(lambda: output.read(2**16).strip().rpartition("\n")[2][:200])
@@ -104,6 +114,8 @@ class MpsDaemon:
         self._kill_keeper()
         while self.is_alive or not remove_linked(self._journal_path):
             time.sleep(_LOOK_AGAIN_SECONDS)
+        if not any(entry.finished for entry in self._entries()):
+            processes.kill_marked(self.record.marker, self.record.control.uid)
         if self.record.former_mode is not None:
             with contextlib.suppress(MpsError):  # a lost card has no mode
                 self._set_mode(self.record.former_mode)
@@ -120,10 +132,9 @@ class MpsDaemon:
         with contextlib.closing(self._journal()) as journal:
             return journal.new_entries()
 
-    def _launch(self, assignment: Assignment) -> None:
-        keeper = self._keepers.take(assignment.spec)
-        with contextlib.closing(keeper.channel), contextlib.closing(self._journal()) as journal:
-            launch(assignment, keeper, journal, self._folder, bind=False)
+    def _launch(self, assignment: Assignment, keeper: Keeper) -> None:
+        with contextlib.closing(self._journal()) as journal:
+            launch(assignment, keeper, journal, self._folder, bind=False, serves_jobs=True)
 
     def _await_answer(self, last_words: Callable[[], str]) -> None:
         assert self.record
@@ -143,7 +154,7 @@ class MpsDaemon:
         keepers = [entry.keeper[0] for entry in self._entries() if entry.keeper]
         if keepers and self.is_alive:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(keepers[-1], signal.SIGTERM)
+                os.kill(keepers[-1], STOP_NOW)
                 os.kill(keepers[-1], signal.SIGCONT)
 
     def _set_mode(self, mode: int | None) -> None:
@@ -159,21 +170,26 @@ class MpsDaemon:
             raise MpsError(f"cannot start: the compute mode cannot be set ({error})") from None
 
 
-def _as_assignment(job: Assignment, record: Record) -> Assignment:
-    control, card = record.control, record.card
-    spec = JobSpec(
-        command=(control.program, "-f"),
+def _spec_of(job: Assignment, program: str, directory: str) -> JobSpec:
+    return JobSpec(
+        command=(program, "-f"),
         name="mps",
         uid=job.spec.uid,
         user=job.spec.user,
-        directory=control.pipes,
+        directory=directory,
         gids=job.spec.gids,
         output=_OUTPUT,
         style=Style(mpi="none", thread_variables=False),
     )
+
+
+def _as_assignment(job: Assignment, control: Control, card: HeldCard) -> Assignment:
+    spec = _spec_of(job, control.program, control.pipes)
     folders = dict.fromkeys((PIPE_VARIABLE, "CUDA_MPS_LOG_DIRECTORY"), control.pipes)
     # It looks for nvidia-cuda-mps-server on its PATH.
     environment = folders | {"PATH": f"{os.path.dirname(control.program)}:{os.defpath}"}
+    if libraries := os.environ.get(_LIBRARY_PATH):  # in containers, it may lead to the driver
+        environment[_LIBRARY_PATH] = libraries
     share = Share(job.share.host, 0, 1, ((),), cards=(card,), gpus=((card.index,),))
-    name = f"mps-{card.index}"
+    name = os.path.basename(control.pipes)  # no other cluster on this machine has it
     return Assignment(name, 0, spec, Request(), environment, b"", share, (0,), Orders(go=True))

@@ -138,6 +138,8 @@ class Director:
             del self._waiting[stream]
 
     def _start(self, stream: Stream, call: Begin, placed: StepPlacement) -> None:
+        if not call.spec:  # an mpirun starts this host's ranks by itself, past any `Group`
+            self._premises.sharing.prove()
         step = next(self._ids)
         self._steps[step] = placed
         stream.peer.on_loss.append(partial(self._release, step, stream))

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sched
+import signal
 import socket
 from collections.abc import Callable, Mapping
 
@@ -16,6 +17,8 @@ from coreherd_shared.codec import from_plain
 
 # Lets the news of many short members go to Redis as one report.
 _BATCH_SECONDS = 0.05
+# Unlike TERM, it does not let a keeper that serves jobs wait for them.
+STOP_NOW = signal.SIGUSR1
 
 
 class Launch(Struct, frozen=True):
@@ -24,6 +27,7 @@ class Launch(Struct, frozen=True):
     files: tuple[str, ...]  # names for the descriptors that come with it
     cgroup: str | None = None
     mps: Mapping[str, Control] = {}  # by the UUID of each card that is shared
+    serves_jobs: bool = False  # an MPS daemon, which must outlast them when the host shuts down
 
 
 class Message(Struct, frozen=True, omit_defaults=True):

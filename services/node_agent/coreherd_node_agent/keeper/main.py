@@ -13,8 +13,9 @@ from coreherd_node_agent import binding
 from coreherd_node_agent.keeper import processes, shell
 from coreherd_node_agent.keeper.duty import Duty
 from coreherd_node_agent.keeper.journal import Entry, JournalWriter
-from coreherd_node_agent.keeper.link import AgentLink
+from coreherd_node_agent.keeper.link import STOP_NOW, AgentLink
 from coreherd_node_agent.keeper.loop import Loop
+from coreherd_node_agent.keeper.sharing import DETACH_SECONDS
 from coreherd_node_agent.keeper.switchboard import Switchboard
 from coreherd_shared import wire
 
@@ -33,6 +34,7 @@ class Keeper:
         self._retiring = False
         self._loop = Loop()
         self._loop.when_signalled(signal.SIGTERM, self._shut_down)
+        self._loop.when_signalled(STOP_NOW, self._stop_duty)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         self._agent = AgentLink(self._loop, connection, wire.listen(socket_path))
         self._switchboard = Switchboard(self._loop)
@@ -69,5 +71,12 @@ class Keeper:
 
     def _shut_down(self) -> None:
         self._retiring = True
+        if self._agent.launch and self._agent.launch.serves_jobs:
+            # The agent has it quit sooner, once its last job has gone.
+            self._loop.after(DETACH_SECONDS, self._stop_duty)
+        else:
+            self._stop_duty()
+
+    def _stop_duty(self) -> None:
         if self._duty:
             self._duty.stop("its host was shut down")

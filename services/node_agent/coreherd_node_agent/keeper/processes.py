@@ -5,6 +5,7 @@ import ctypes
 import os
 import resource
 import signal
+import time
 from collections.abc import Collection, Iterable
 
 import psutil
@@ -14,6 +15,7 @@ MARKER = "COREHERD_ASSIGNMENT"
 # Tells the processes of one step from the rest of their job.
 SPAWN = "COREHERD_SPAWN"
 _PR_SET_CHILD_SUBREAPER = 36
+_KILL_AGAIN_SECONDS = 0.2
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -54,7 +56,14 @@ def spawned(spawn_id: str, tasks: Collection[int]) -> list[psutil.Process]:
     return found
 
 
-def marked(marker: str, uid: int) -> list[psutil.Process]:
+def kill_marked(marker: str, uid: int) -> None:
+    """For processes whose keeper has gone. Returns once none is left."""
+    while strays := _marked(marker, uid):
+        send_signal(strays, signal.SIGKILL)
+        time.sleep(_KILL_AGAIN_SECONDS)
+
+
+def _marked(marker: str, uid: int) -> list[psutil.Process]:
     found = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):

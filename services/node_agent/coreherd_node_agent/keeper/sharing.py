@@ -11,7 +11,7 @@ from coreherd_node_agent.gpu.mps_control import Control, MpsError
 from coreherd_node_agent.keeper.shell import StartError
 
 # Within the grace period of a job that is being ended.
-_DETACH_SECONDS = 8
+DETACH_SECONDS = 8
 
 
 class Sharing:
@@ -28,7 +28,7 @@ class Sharing:
                 raise StartError(f"the MPS daemon of {uuid} {error}") from None
 
     def detach(self, doomed: Iterable[psutil.Process]) -> None:
-        pids, deadline = {process.pid for process in doomed}, time.monotonic() + _DETACH_SECONDS
+        pids, deadline = {process.pid for process in doomed}, time.monotonic() + DETACH_SECONDS
         for uuid in self._controls.keys() - self._stuck:
             if not pids or (seconds := deadline - time.monotonic()) <= 0:
                 return

@@ -10,11 +10,14 @@ from coreherd_shared.wording import counted
 Hands = tuple[tuple[int, ...], ...]  # each task's cards
 
 
-def inherited(job: GpuRequest, share: Share, places: Sequence[int] | None, tasks: int) -> Hands:
-    """For a step that names no cards. `places` are the job's local ranks that it stands in for."""
-    if places is not None:
+def inherited(job: GpuRequest, share: Share, places: Sequence[int], as_planned: bool) -> Hands:
+    """For a step that names no cards. `places` are the job's local ranks whose CPUs it has.
+
+    A share goes with its CPUs, so that steps side by side do not all draw on the first card.
+    """
+    if as_planned or job.shared:
         return tuple(share.gpus[place] for place in places)
-    return _deal([card.index for card in share.cards], tasks, job.shared, job.bind == "none")
+    return _deal([card.index for card in share.cards], len(places), False, job.bind == "none")
 
 
 def as_asked(

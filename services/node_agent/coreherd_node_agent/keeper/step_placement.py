@@ -1,6 +1,8 @@
 """Divides a job's CPUs and cards among its steps."""
 
+import math
 from collections.abc import Sequence, Set
+from fractions import Fraction
 
 from msgspec import Struct, structs
 
@@ -81,19 +83,25 @@ def _with_cards(
     asked = wanted.request.gpus
     if not job.gpus or (wanted.names_gpus and not asked):
         return structs.replace(share, cards=(), gpus=())
-    places = None
-    if shape.as_planned and not wanted.visitor:
-        places = [share.cpus.index(each) for each in cpus]
-    hands: step_cards.Hands | None = step_cards.inherited(job.gpus, share, places, len(cpus))
+    places = [_place_of(each[0], share, job.threads) for each in cpus]
+    as_planned = shape.as_planned and not wanted.visitor
+    hands: step_cards.Hands | None = step_cards.inherited(job.gpus, share, places, as_planned)
     if asked and hands:
         here = {index for host, index in busy if host == share.host}
         hands = step_cards.as_asked(asked, job.gpus, share, hands, here)
-    finer = max(1, job.threads // shape.request.threads)
+    finer = Fraction(job.threads, shape.request.threads)
     cards = (
-        structs.replace(card, parts=finer * share.gpus.count((card.index,)) or 1)
+        structs.replace(card, parts=math.ceil(finer * share.gpus.count((card.index,))) or 1)
         for card in share.cards
     )
     return structs.replace(share, cards=tuple(cards), gpus=hands) if hands else None
+
+
+def _place_of(cpu: int, share: Share, threads: int) -> int:
+    """The job's local rank that has this CPU, else one on its core, else the first."""
+    core = next((core.cpus for core in share.cores if cpu in core.cpus), ())
+    owners = {own: at for at, cpus in enumerate(share.cpus) for own in cpus[:threads]}
+    return next((owners[each] for each in (cpu, *core) if each in owners), 0)
 
 
 def _allowed(request: Request, shares: Sequence[Share]) -> list[Share]:
@@ -122,6 +130,14 @@ def _shape(wanted: StepRequest, job: Request, hosts: Sequence[Share]) -> _Shape:
     request = structs.replace(
         asked, threads=threads, bind=asked.bind or job.bind, membind=asked.membind or job.membind
     )
+    size = 1 if wanted.visitor else sum(len(share.cpus) for share in hosts)
+    per_host = None
+    if (cards := asked.gpus) and job.gpus and not (job.gpus.shared or wanted.names_tasks):
+        # As in a job, an exclusive card serves one task.
+        fewest = min((len(share.cards) for share in hosts), default=0)
+        per_host = max(1, fewest // cards.count) if cards.per == "task" else cards.count
+        request = structs.replace(request, tasks_per_node=per_host)
+        size = min(size, per_host * (1 if cards.per == "job" else len(hosts)))
     shapes = [_Shape(request, as_planned=False)]
     if asked == counts_only and threads == job.threads:
         shapes.insert(0, _Shape(request, as_planned=True))
@@ -129,12 +145,11 @@ def _shape(wanted: StepRequest, job: Request, hosts: Sequence[Share]) -> _Shape:
         # More tasks than the job planned, such as `mpirun -np 4` in one task of four threads.
         fewer = range(threads - 1, 0, -1)
         shapes += [_Shape(structs.replace(request, threads=each), False) for each in fewer]
-    size = 1 if wanted.visitor else sum(len(share.cpus) for share in hosts)
     most = 0
     for shape in shapes:
         rooms = [_room(shape, share, frozenset()) for share in hosts]
         most = max(most, sum(rooms))
-        tasks = max(1, min(size, sum(rooms)))
+        tasks = max(1, min(size, sum(min(room, per_host or room) for room in rooms)))
         sized = shape.request
         if not wanted.names_tasks:
             sized = structs.replace(sized, min_tasks=tasks, max_tasks=tasks)
