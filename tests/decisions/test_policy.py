@@ -10,11 +10,12 @@ from msgspec import structs
 
 from benchmarks import simulator, workload
 from benchmarks.model import Model
+from coreherd_broker_matcher.matching import match_queues
 from coreherd_gateway.outlook import Outlook
 from coreherd_shared.cluster import Window
 from coreherd_shared.codec import digest, pack
 from coreherd_shared.units import format_moment
-from tests.decisions.sites import request
+from tests.decisions.sites import config_of, report_of, request
 
 HOUR = 3600
 LICENCES = '[complexes]\nseat = { type = "int", consumable = "job", total = 2 }\n'
@@ -214,6 +215,24 @@ def test_limits(limit, options, reason, others_run):
     assert reason in site.why(third)
     assert (site.add("bob", **options) in site.running) == others_run
     assert len(site.finish(first)) == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "user", "groups", "accepted"),
+    [
+        ('users = "ada, bob"', "bob", (), True),
+        ('users = ["ada"]', "bob", ("ada",), False),
+        ('users = ["ada"]\ngroups = ["lab"]', "bob", ("staff", "lab"), True),
+        ('max_time = "59m"', "ada", (), False),
+    ],
+)
+def test_whom_a_queue_takes(line, user, groups, accepted):
+    asked = structs.replace(request(time="1h"), user=user, groups=groups)
+    assert bool(match_queues(asked, config_of(f"[queues.q]\n{line}")).matches) == accepted
+
+
+def test_a_queue_for_nobody_is_warned_of():
+    assert "nobody may use this queue" in report_of("[queues.q]\nusers = []").warnings[0]
 
 
 def test_a_range_takes_what_its_limit_leaves():

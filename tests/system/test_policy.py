@@ -2,6 +2,9 @@ import csv
 import io
 import time
 
+import pytest
+
+from coreherd import InvalidRequestError
 from tests.support import EXAMPLE_SITE, wait_until
 from tests.system.cluster import running, text_of, until_exists
 
@@ -33,6 +36,13 @@ def test_signals_come_on_demand_and_before_the_time_limit(site):
     site.cli("signal", "usr1", asked)
     assert text_of("asked", 2) == text_of("warned", 2) == "ready\nheard\n"
     assert warned.show().state == "running"
+
+
+def test_a_warning_signal_must_fit_the_queues_own_time_limit(site, tmp_path):
+    (tmp_path / "new.toml").write_text(EXAMPLE_SITE.read_text() + 'default_time = "10m"')
+    site.herd.apply_config("new.toml")
+    with pytest.raises(InvalidRequestError, match="time limit of queue highmem, 10m"):
+        site.herd.submit(["true"], tags=["HighMem"], signal="USR1@20m")
 
 
 def test_failed_members_are_run_again_and_then_what_was_held(site, tmp_path):

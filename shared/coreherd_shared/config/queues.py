@@ -56,6 +56,11 @@ def _read_tags(table: Table, inherited: _Tags) -> _Tags:
     return _Tags(tags.union(inherited.offered, offered), tags.union(inherited.required, required))
 
 
+def _names(value: object) -> frozenset[str]:
+    parts = (part.strip() for entry in strings(value) for part in entry.split(","))
+    return frozenset(filter(None, parts))
+
+
 def _read_queue(
     table: Table, own: _Tags, names: HostNames, settings: SettingsReader, pes: Collection[str]
 ) -> Queue:
@@ -76,7 +81,10 @@ def _read_queue(
     default_time, max_time = (table.get(key, parse_period) for key in ("default_time", "max_time"))
     if default_time and max_time and default_time > max_time:
         table.error("default_time", "is above max_time; lower it")
-    users, groups = (table.get(key, strings) for key in ("users", "groups"))
+    users, groups = (table.get(key, _names) for key in ("users", "groups"))
+    if not (users or groups) and (users, groups) != (None, None):
+        key = "groups" if users is None else "users"
+        table.warn(key, "is empty, so nobody may use this queue; leave it out for everyone")
     table.table("each_user").allow_only(LIMIT_KEYS)
     return Queue(
         name=table.path[-1],
@@ -89,8 +97,8 @@ def _read_queue(
         slots=settings.read(table, "slots", PARSERS["slots"], hosts),
         seq_no=settings.read(table, "seq_no", PARSERS["seq_no"], hosts),
         default_smt=settings.read(table, "default_smt", PARSERS["default_smt"], hosts),
-        users=None if users is None else frozenset(users),
-        groups=None if groups is None else frozenset(groups),
+        users=users,
+        groups=groups,
         default_time=default_time,
         max_time=max_time,
         limits=read_limits(table),
