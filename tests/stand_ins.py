@@ -101,10 +101,10 @@ class StandInHost:
 
 
 class Rig:
-    def __init__(self, store):
+    def __init__(self, store, accounting_file=None):
         self.store = store
         self.matcher = Matcher(store)
-        self.allocator = Allocator(store)
+        self.allocator = Allocator(store, accounting_file)
         self.configure(ONE_QUEUE)
 
     def configure(self, text):

@@ -1,12 +1,13 @@
 """What a finished job used, and the append-only file that outlives its record."""
 
-import fcntl
+import contextlib
 import json
 import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from coreherd_shared.codec import from_plain, to_plain
+from coreherd_shared.folder import try_lock
 from coreherd_shared.hostnames import fold_hosts
 from coreherd_shared.views import JobUsage
 
@@ -50,19 +51,26 @@ def ratio(part: float, whole: float) -> float | None:
     return round(part / whole, 4) if whole else None
 
 
+@contextlib.contextmanager
+def turn_to_write(path: str) -> Iterator[bool]:
+    """False while another has it, who may be paused with lines in hand."""
+    with open(path, "ab") as file:
+        yield try_lock(file.fileno())
+
+
 def append(path: str, usages: Sequence[JobUsage]) -> None:
-    """Safe to repeat after a crash: what the file already ends with is not written again."""
+    """Safe to repeat after a crash: what is already near the file's end is not written again."""
     lines = [
         json.dumps({"format": FORMAT_VERSION, **to_plain(each)}).encode() + b"\n" for each in usages
     ]
     with open(path, "ab+") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        start = file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        tail = sum(map(len, lines)) + _TAIL_BYTES
+        start = file.seek(max(0, file.seek(0, os.SEEK_END) - tail))
         whole, newline, torn = file.read().rpartition(b"\n")
         if torn:
             file.truncate(start + len(whole + newline))
-        last = whole.rpartition(b"\n")[2] + newline
-        file.writelines(lines[lines.index(last) + 1 :] if last in lines else lines)
+        written = set((whole + newline).splitlines(keepends=True))
+        file.writelines(line for line in lines if line not in written)
         file.flush()
         os.fsync(file.fileno())
 

@@ -16,7 +16,7 @@ from dramatiq.encoder import MessageData
 from coreherd_shared import wire
 from coreherd_shared.logs import log
 from coreherd_shared.store import keys
-from coreherd_shared.store.connection import RETRY_SECONDS, Store
+from coreherd_shared.store.connection import RETRY_SECONDS, UNREACHABLE, Store
 
 GROUP = "workers"
 MOST_DELIVERIES = 5
@@ -112,6 +112,8 @@ class _Consumer(dramatiq.Consumer):
             # With no middleware, dramatiq acknowledges a message whose actor raised.
             if message._exception is None:
                 self._remove(message.entry)
+            elif isinstance(message._exception, UNREACHABLE):
+                self._forgive(message.entry)
         except redis.RedisError:
             log.warning("cannot acknowledge a message; it will be repeated")
         finally:
@@ -162,6 +164,10 @@ class _Consumer(dramatiq.Consumer):
                 else:
                     self._fetched.append((entry, body))
         self._next_reclaim = time.monotonic() + self._redeliver_seconds / 2
+
+    def _forgive(self, entry: bytes) -> None:
+        """The message is not to blame, so it is repeated for as long as Redis stays that way."""
+        self._redis.xclaim(self._stream, GROUP, self._name, 0, [entry], retrycount=0, justid=True)
 
     def _set_aside(self, entry: bytes, body: dict[bytes, bytes]) -> None:
         aside = keys.set_aside_of(self._queue)

@@ -35,13 +35,21 @@ class Upkeep:
         return found.pools
 
     def _account(self) -> int:
-        if not self._file or not (ids := upkeep.begin_accounts(self._store, self._name)):
+        if not self._file:
             return 0
-        ended = (job for job in records.read_jobs(self._store, ids) if job.ended)
         try:
-            accounting.append(self._file, list(map(accounting.usage_of, ended)))
+            with accounting.turn_to_write(self._file) as ours:
+                return self._write_accounts(self._file) if ours else 0
         except OSError as error:
             log.error("cannot write the accounting file, so no job expires", error=str(error))
-            ids = []
-        upkeep.end_accounts(self._store, self._name, ids)
+            upkeep.end_accounts(self._store, self._name, [])  # another may have a better disk
+            return 0
+
+    def _write_accounts(self, path: str) -> int:
+        if not (ids := upkeep.begin_accounts(self._store, self._name)):
+            return 0
+        ended = {job.id: job for job in records.read_jobs(self._store, ids) if job.ended}
+        accounting.append(path, list(map(accounting.usage_of, ended.values())))
+        written = [(id, ended[id].ended if id in ended else None) for id in ids]
+        upkeep.end_accounts(self._store, self._name, written)
         return len(ids)

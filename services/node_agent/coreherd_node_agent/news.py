@@ -50,6 +50,8 @@ class News:
 
     def conclude(self, outcome: Outcome | None, everything: bool = False) -> None:
         """In place of a keeper. Its journal shows what it never started, unless in doubt too."""
+        if everything and not self._assignment.orders.go:
+            outcome = None  # nothing can have run
         if outcome and (everything or self.running is not None or self._started is None):
             if not everything and self.running is None:
                 outcome = structs.replace(outcome, blame=outcome.blame or "unclear")

@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping
 
 from coreherd_shared.assignments import Goodbye, Hardware, Hello
-from coreherd_shared.errors import ConfigError
 from coreherd_shared.gpus import Reading
 from coreherd_shared.logs import log
 from coreherd_shared.store import host_side
@@ -25,7 +24,7 @@ class Presence:
         self._lock = threading.Lock()
 
     def beat(self, readings: Mapping[str, Reading]) -> None:
-        """Raises ConfigError if another agent has the name."""
+        """Raises NameInUseError if another agent has the name."""
         lapsed = True  # for all we know, should the reply be lost
         try:
             lapsed = self._beat_once_the_name_is_free(readings)
@@ -42,10 +41,7 @@ class Presence:
                 if left is None:
                     log.warning("an agent had this name just now; waiting to see if it lives")
                 elif taken.seconds_left > left:
-                    raise ConfigError(
-                        f"another agent is running as {self._host}; stop it, or give this one "
-                        "another name with --host"
-                    ) from None
+                    raise
                 left = taken.seconds_left
                 time.sleep(_LOOK_AGAIN_SECONDS)
 

@@ -14,14 +14,16 @@ from redis.retry import Retry
 from coreherd_shared.errors import ClusterUnavailableError, ConfigError
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.store import keys
+from coreherd_shared.store.sentinels import Sentinels
 from coreherd_shared.units import parse_count
 
 UNREACHABLE = (redis.ConnectionError, redis.TimeoutError)
 RETRY_SECONDS = 0.1
 
-
 _REPLICA_WAIT_MS = 2000
 _SILENCE_SECONDS = 10
+# An agent has a thread for each job, and its heartbeat must not be refused a connection.
+_MOST_CONNECTIONS = 2**16
 
 
 class UnconfirmedError(redis.ConnectionError):
@@ -107,6 +109,7 @@ def open_store(folder: ClusterFolder) -> Store:
         url = f"unix:///proc/self/fd/{descriptor}/{os.path.basename(folder.redis_socket)}"
     # redis-py would resend a command whose reply was lost; callers decide that themselves.
     options = {"protocol": 2, "retry": Retry(NoBackoff(), 0), "socket_timeout": _SILENCE_SECONDS}
+    options["max_connections"] = _MOST_CONNECTIONS
 
     def count(connection: Any) -> None:
         connection.on_connect()
@@ -131,12 +134,17 @@ def _through_sentinels(
     given: dict[str, Any] = redis.connection.parse_url(url)  # type: ignore[no-untyped-call]
     given.pop("port", None)
     given["ssl"] = given.pop("connection_class", None) is redis.SSLConnection
-    watch: Any = redis.Sentinel([])
-    quick = options | {"socket_timeout": 1}
-    watch.sentinels = [redis.Redis.from_url(each, **quick) for each in sentinels]
-    client: redis.Redis = watch.master_for(
-        given.pop("host", ""), redis_connect_func=on_connect, **options | given
+    name, quick = (
+        given.pop("host", ""),
+        options | {"socket_timeout": 1, "socket_connect_timeout": 1},
     )
+    watch: Any = Sentinels([redis.Redis.from_url(each, **quick) for each in sentinels], name)
+
+    def connected(connection: Any) -> None:
+        watch.note_connection(connection)
+        on_connect(connection)
+
+    client: redis.Redis = watch.master_for(name, redis_connect_func=connected, **options | given)
     return client
 
 

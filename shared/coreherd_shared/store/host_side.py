@@ -6,6 +6,7 @@ from msgspec import structs
 
 from coreherd_shared.assignments import Assignment, Goodbye, Orders, Progress, Report
 from coreherd_shared.codec import pack, unpack
+from coreherd_shared.errors import ConfigError
 from coreherd_shared.gpus import Reading
 from coreherd_shared.jobs import JobSpec, Placement, Request, Share
 from coreherd_shared.store import keys
@@ -15,8 +16,12 @@ HEARTBEAT_SECONDS = 5
 SILENT_SECONDS = 4 * HEARTBEAT_SECONDS
 
 
-class NameInUseError(Exception):
-    def __init__(self, seconds_left: float) -> None:
+class NameInUseError(ConfigError):
+    def __init__(self, host: str, seconds_left: float) -> None:
+        super().__init__(
+            f"another agent is running as {host}; stop it, or give this one another name with "
+            "--host"
+        )
         self.seconds_left = seconds_left  # unless the other agent beats again
 
 
@@ -30,7 +35,7 @@ def beat(store: Store, host: str, incarnation: str, readings: Mapping[str, Readi
         lifetime_ms=SILENT_SECONDS * 1000,
     )
     if taken_ms:
-        raise NameInUseError(taken_ms / 1000)
+        raise NameInUseError(host, taken_ms / 1000)
     return bool(lapsed)
 
 
@@ -44,10 +49,17 @@ def assigned(store: Store, host: str) -> set[str]:
     return {each.decode() for each in store.redis.smembers(keys.ASSIGNED % host)}
 
 
-def take(store: Store, host: str, assignment: str, mark: str) -> Assignment | None:
-    """The first `mark` that an assignment is read with stays, as its `taken_as`."""
-    found = fields(store.commit("take", host=host, id=assignment, mark=mark))
-    if not found:
+def take(
+    store: Store, host: str, assignment: str, mark: str, incarnation: str | None = None
+) -> Assignment | None:
+    """The first `mark` that an assignment is read with stays, as its `taken_as`.
+
+    Raises NameInUseError if another agent than `incarnation` has taken over the host's name.
+    """
+    reply = store.commit("take", host=host, id=assignment, mark=mark, incarnation=incarnation)
+    if isinstance(reply, int):
+        raise NameInUseError(host, reply / 1000)
+    if not (found := fields(reply)):
         return None
     share, request = unpack(found[b"share"], Share), unpack(found[b"request"], Request)
     return Assignment(

@@ -51,13 +51,18 @@ def resolve_dependents(store: Store, job: str) -> None:
 
 
 def begin_accounts(store: Store, allocator: str) -> list[int]:
+    """No line is written of an ending that a failover could undo."""
     lease = _ACCOUNTANT_SECONDS * 1000
-    jobs = store.run("begin_accounts", allocator=allocator, most=ACCOUNTS_AT_ONCE, lease_ms=lease)
+    jobs = store.commit(
+        "begin_accounts", allocator=allocator, most=ACCOUNTS_AT_ONCE, lease_ms=lease
+    )
     return list(map(int, jobs))
 
 
-def end_accounts(store: Store, allocator: str, jobs: Sequence[int]) -> None:
-    store.run("end_accounts", allocator=allocator, jobs=list(map(str, jobs)))
+def end_accounts(store: Store, allocator: str, written: Sequence[tuple[int, float | None]]) -> None:
+    """Each job comes with the time of the ending that was written, if it had one."""
+    jobs = [(str(job), round(1000 * (ended or 0))) for job, ended in written]
+    store.run("end_accounts", allocator=allocator, jobs=jobs)
 
 
 def expire(store: Store, policy: Policy) -> int:

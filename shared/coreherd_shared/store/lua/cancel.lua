@@ -4,6 +4,8 @@
 -- uses: hosts shapes jobs
 local job, position, outcome = args.job, args.position, opaque(args.outcome)
 local job_key = K.JOB:format(job)
+-- Always a write, so that a cancel which is repeated waits for a replica as the first did.
+call('HINCRBY', K.CLUSTER, 'openings', 0)
 if not call('ZSCORE', K.ACTIVE_JOBS, job) then return 0 end
 
 local function stop_allocation(id)

@@ -8,4 +8,8 @@ end
 local lapsed = 1 - call('EXISTS', alive)
 call('SET', owner, args.incarnation, 'PX', int(args.lifetime_ms))
 call('SET', alive, opaque(args.readings), 'PX', int(args.lifetime_ms))
+-- In case the message that announced them was lost.
+if call('EXISTS', K.REPORTS:format(args.host)) == 1 then
+  wake(K.ALLOCATOR_QUEUE, 'collect', args.host)
+end
 return {lapsed, 0}
