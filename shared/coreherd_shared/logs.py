@@ -1,12 +1,23 @@
 """One JSON object a line on stderr, each naming its service, host and job."""
 
+import contextlib
+import io
 import logging
-import sys
+import os
 
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger, Processor
 
 log: FilteringBoundLogger = structlog.get_logger()
+
+
+class _Stderr(io.StringIO):
+    """Drops what does not fit: a full disk must not stop a daemon."""
+
+    def write(self, text: str) -> int:
+        with contextlib.suppress(OSError):
+            os.write(2, text.encode())
+        return len(text)
 
 
 def configure_logging(service: str, host: str) -> None:
@@ -23,11 +34,11 @@ def configure_logging(service: str, host: str) -> None:
     structlog.configure(
         processors=[*processors, renderer],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=structlog.WriteLoggerFactory(_Stderr()),
         cache_logger_on_first_use=True,
     )
     # dramatiq reports through the standard library.
-    handler = logging.StreamHandler()
+    handler = logging.StreamHandler(_Stderr())
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=processors)
     )
