@@ -69,7 +69,9 @@ class Agent:
             return None
         with contextlib.ExitStack() as undo:
             undo.callback(journal.close)
-            assignment = host_side.take(self._store, self._host, assignment_id, journal.mark)
+            assignment = host_side.take(
+                self._store, self._host, assignment_id, journal.mark, self._files.incarnation
+            )
             if assignment and assignment.taken_as == _NO_JOURNAL:
                 self._turn_down(assignment_id, f"could not write {path}")
             elif assignment or not journal.is_new:
