@@ -149,11 +149,11 @@ def test_the_sweep_makes_up_for_a_lost_schedule_message(rig):
     assert host.jobs() == [job]
 
 
-def test_the_sweep_finds_reports_whose_message_was_lost(rig):
+def test_a_heartbeat_announces_reports_whose_message_was_lost(rig):
     host = rig.host("a")
     job = rig.start()
     host.finish(host.only)
     rig.take_messages(keys.ALLOCATOR_QUEUE)
-    rig.allocator.sweep()
+    host.beat()
     rig.deliver()
     assert rig.job(job).state == "completed"

@@ -1,13 +1,12 @@
 #!lua flags=allow-oom
--- Find what no message announces: hosts that have fallen silent, reports left unapplied, and
--- windows that have ended. Each host is looked at only when its last known heartbeat would run out.
+-- Find what no message announces: hosts that have fallen silent, and windows that have ended.
+-- Each host is looked at only when its last known heartbeat would run out.
 -- Returns {pools in which something waits, silent hosts, jobs with news for their dependents}.
 -- uses: hosts
 local time = now()
 for _, host in ipairs(call('ZRANGEBYSCORE', K.DUE_HOSTS, '-inf', int(time))) do
   local left = call('PTTL', K.ALIVE:format(host))
   if left < 0 then mark_down(host) else call('ZADD', K.DUE_HOSTS, int(time + left + 1), host) end
-  if call('EXISTS', K.REPORTS:format(host)) == 1 then wake(K.ALLOCATOR_QUEUE, 'collect', host) end
 end
 for _, host in ipairs(call('ZRANGEBYSCORE', K.WINDOWS, '-inf', int(time))) do
   call('ZREM', K.WINDOWS, host)
