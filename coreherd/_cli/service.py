@@ -3,6 +3,7 @@
 import importlib
 from argparse import ArgumentParser
 
+from coreherd_shared.errors import ClusterUnavailableError
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.hostnames import parse_host_name, this_host
 from coreherd_shared.logs import configure_logging
@@ -16,6 +17,13 @@ _MODULES = {
     "metrics": "coreherd_gateway.exporter",
     "redis": "coreherd._personal.redis_server",
 }
+_OPTIONS = {
+    "host": "agent",
+    "simulate": "agent",
+    "shared": "gateway",
+    "respawn": "shepherd",
+    "config": "redis",
+}
 
 
 def service(parser: ArgumentParser, arguments: list[str]) -> None:
@@ -27,16 +35,29 @@ def service(parser: ArgumentParser, arguments: list[str]) -> None:
         "--simulate", action="store_true", help="agent: use the declared topology, and do not bind"
     )
     parser.add_argument("--shared", action="store_true", help="gateway: serve every user")
+    parser.add_argument(
+        "--respawn",
+        action="store_true",
+        help="shepherd: start it again under its jobs when it dies, and on SIGHUP",
+    )
+    parser.add_argument("--config", metavar="FILE", help="redis: its own configuration file")
     parsed = parser.parse_args(arguments)
-    if parsed.shared and parsed.kind != "gateway":
-        parser.error("--shared is for the gateway")
-    if parsed.kind != "agent" and (parsed.host or parsed.simulate):
-        parser.error("--host and --simulate are for the agent")
+    for option, kind in _OPTIONS.items():
+        if getattr(parsed, option) and parsed.kind != kind:
+            parser.error(f"--{option} is for `service {kind}`")
     try:
         host = parse_host_name(parsed.host or this_host())
     except ValueError as error:
         parser.error(str(error))
     configure_logging(parsed.kind, host)
-    serve = importlib.import_module(_MODULES[parsed.kind]).serve
-    extras = {"agent": [host, parsed.simulate], "gateway": [parsed.shared]}
-    serve(ClusterFolder(), *extras.get(parsed.kind, []))
+    module = "coreherd._admin.respawner" if parsed.respawn else _MODULES[parsed.kind]
+    extras = {
+        "agent": [host, parsed.simulate],
+        "gateway": [parsed.shared],
+        "redis": [parsed.config],
+    }
+    try:
+        importlib.import_module(module).serve(ClusterFolder(), *extras.get(parsed.kind, []))
+    except OSError as error:
+        # Status 2 is kept for mistakes that starting again cannot cure.
+        raise ClusterUnavailableError(str(error)) from None

@@ -8,7 +8,7 @@ import subprocess
 from coreherd_shared.errors import ClusterUnavailableError
 from coreherd_shared.folder import ClusterFolder
 
-_OLDEST_MAJOR = 7
+OLDEST_MAJOR = 7
 _HOW_TO_GET = """Install it with one of:
 sudo apt install redis-server
 sudo dnf install valkey
@@ -31,15 +31,15 @@ def find_redis() -> str:
     found = shutil.which("redis-server") or shutil.which("valkey-server")
     if not found:
         raise ClusterUnavailableError(
-            f"coreherd needs Redis {_OLDEST_MAJOR} or later, or Valkey, and found neither "
+            f"coreherd needs Redis {OLDEST_MAJOR} or later, or Valkey, and found neither "
             f"redis-server nor valkey-server on PATH. {_HOW_TO_GET}"
         )
     banner = subprocess.run([found, "--version"], capture_output=True, text=True).stdout
     version = re.search(r"v=((\d+)\S*)", banner)
-    if not version or int(version[2]) < _OLDEST_MAJOR:
+    if not version or int(version[2]) < OLDEST_MAJOR:
         raise ClusterUnavailableError(
             f"{found} is version {version[1] if version else 'unknown'}, and coreherd needs "
-            f"{_OLDEST_MAJOR} or later. {_HOW_TO_GET}"
+            f"{OLDEST_MAJOR} or later. {_HOW_TO_GET}"
         )
     return os.path.abspath(found)
 
@@ -54,7 +54,7 @@ def redis_command(folder: ClusterFolder) -> list[str]:
     ]
 
 
-def serve(folder: ClusterFolder) -> None:
-    command = redis_command(folder)
+def serve(folder: ClusterFolder, config: str | None) -> None:
+    command = [find_redis(), os.path.abspath(config)] if config else redis_command(folder)
     os.set_inheritable(folder.lock("Redis"), True)
     os.execv(command[0], command)

@@ -11,6 +11,7 @@ from functools import partial
 
 import psutil
 
+from coreherd._admin.installation import REDIS_VARIABLES
 from coreherd._personal.control import Lifetime
 from coreherd._personal.daemons import Daemons
 from coreherd._personal.last_reports import apply_last_reports
@@ -167,7 +168,8 @@ def main() -> None:
     if lifetime == "detached" and os.fork():
         os._exit(0)
     # A personal cluster has its own Redis, whatever the shell that starts it points to.
-    os.environ.pop("COREHERD_REDIS_URL", None)
+    for name in REDIS_VARIABLES:
+        os.environ.pop(name, None)
     configure_logging("supervisor", this_host())
     supervisor = Supervisor(ClusterFolder(path), redis_server, starters)
     try:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import dramatiq
 import redis
 
-from coreherd_shared.errors import CoreherdError
+from coreherd_shared.errors import ClusterUnavailableError
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.logs import log
 from coreherd_shared.store.connection import RETRY_SECONDS, Store, check_schema, open_store
@@ -78,7 +78,7 @@ def repeat_until_stopped(
     log.info("started")
     while True:
         if not is_well():
-            raise CoreherdError("a thread of this daemon has died; the log above says how")
+            raise ClusterUnavailableError("a thread of this daemon has died; the log says how")
         try:
             chore()
         except redis.RedisError as error:

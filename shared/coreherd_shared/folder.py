@@ -1,11 +1,19 @@
 """What lives where in a cluster's folder."""
 
+import contextlib
 import fcntl
 import os
+from typing import NamedTuple
 
 from coreherd_shared.errors import ClusterUnavailableError
+from coreherd_shared.version import VERSION
 
 SYSTEM_SOCKET = "/run/coreherd/gateway.sock"
+
+
+class Holder(NamedTuple):
+    pid: int
+    version: str
 
 
 class ClusterFolder:
@@ -53,7 +61,17 @@ class ClusterFolder:
         if not try_lock(descriptor):
             os.close(descriptor)
             raise ClusterUnavailableError(f"another {role} is running in {self.path}")
+        with contextlib.suppress(OSError):  # a full disk must not keep a daemon from starting
+            os.write(descriptor, f"{os.getpid()} {VERSION}\n".encode())
         return descriptor
+
+    def holder(self, role: str) -> Holder | None:
+        """The process that is `role` here now."""
+        with open(f"{self.private}/{role}.lock") as file:
+            if try_lock(file.fileno()):
+                return None
+            pid, _, version = file.readline().strip().partition(" ")
+        return Holder(int(pid or 0), version)
 
 
 def try_lock(descriptor: int) -> bool:

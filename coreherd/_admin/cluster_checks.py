@@ -1,0 +1,132 @@
+"""Whether the daemons and hosts are at work, and the books add up."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from coreherd._admin.findings import Finding, fault, ok, warning
+from coreherd_shared.cluster import Host
+from coreherd_shared.hostnames import fold_hosts
+from coreherd_shared.store import invariants, keys, messages
+from coreherd_shared.store.connection import Store
+from coreherd_shared.store.mirror import ClusterMirror
+from coreherd_shared.units import format_duration
+from coreherd_shared.version import VERSION
+from coreherd_shared.wording import counted
+
+_ANSWER_SECONDS = 5
+_ACCOUNTING_SECONDS = 120
+# Redis serves nobody else while the ledger is read.
+_MOST_JOBS_UNASKED = 20_000
+_MOST_SHOWN = 5
+_CLEAR = "`coreherd doctor --clear-messages`"
+_HOSTS_OUT = {
+    "down": (fault, "out of contact", "run `coreherd doctor` there"),
+    "unseen": (warning, "configured, but never seen", "`coreherd invite` and install each"),
+    "unconfigured": (warning, "in no cluster-host", "list them, and `coreherd config apply`"),
+    "drained": (warning, "drained", "`coreherd hosts` says why, and `coreherd resume` ends it"),
+}
+
+
+def daemons(store: Store) -> Iterator[Finding]:
+    if messages.is_spoilt(store):
+        yield fault(
+            "allocator",
+            "its stream has been spoilt, which no agent does: a host's credential is misused",
+            f"`coreherd invite HOST --revoke`, then {_CLEAR}",
+        )
+    else:
+        yield _served(store, keys.ALLOCATOR_QUEUE, "schedule")
+    yield _served(store, keys.MATCHER_QUEUE, "match")
+
+
+def _served(store: Store, queue: str, actor: str) -> Finding:
+    if messages.is_served(store, queue, actor, _ANSWER_SECONDS):
+        return ok(queue, "answers")
+    return fault(
+        queue,
+        f"none answered within {_ANSWER_SECONDS} s",
+        f"start one (`systemctl start coreherd-{queue}@1`), or another if it is only busy",
+    )
+
+
+def hosts(store: Store) -> Iterator[Finding]:
+    found = list(ClusterMirror(store).refresh().hosts.values())
+    if up := [host.name for host in found if host.state == "up"]:
+        yield ok("hosts", f"up: {fold_hosts(up)}")
+    elif not found:
+        yield warning("hosts", "none has joined", "`coreherd invite HOST`, and install it")
+    for state, (finding, how, fix) in _HOSTS_OUT.items():
+        if names := [host.name for host in found if host.state == state]:
+            yield finding("hosts", f"{how}: {fold_hosts(names)}", fix)
+    present = [host for host in found if host.ledger.up]
+    yield from _versions(present)
+    hardware = ((host.name, host.ledger.hardware) for host in present)
+    if loose := [name for name, has in hardware if has and has.confinement == "psutil"]:
+        yield warning(
+            "cgroups",
+            f"jobs can leave their cores on {fold_hosts(loose)}",
+            "the shepherd needs cgroup v2 and Delegate=yes; its log says which it lacks",
+        )
+    if faulty := [host.name for host in present if any(card.fault for card in host.cards)]:
+        yield warning("gpus", f"cards are out on {fold_hosts(faulty)}", "see `coreherd hosts`")
+
+
+def _versions(present: Sequence[Host]) -> Iterator[Finding]:
+    by_version = defaultdict(list)
+    for host in present:
+        by_version[host.ledger.version].append(host.name)
+    for version, names in sorted(by_version.items()):
+        if version == VERSION:
+            yield ok("versions", f"{VERSION} here and on {fold_hosts(names)}")
+        else:
+            yield warning(
+                "versions",
+                f"{VERSION} here, but {version} on {fold_hosts(names)}",
+                "run `deploy/install upgrade` where it is older",
+            )
+
+
+def set_aside(store: Store) -> Iterator[Finding]:
+    if found := messages.set_aside(store):
+        streams = ", ".join(f"{count} in {name}" for name, count in [*found.items()][:_MOST_SHOWN])
+        yield warning(
+            "messages",
+            f"{counted(sum(found.values()), 'message')} set aside: {streams}",
+            f"search the daemons' logs for 'aside' to learn why, then run {_CLEAR}",
+        )
+    else:
+        yield ok("messages", "none is set aside")
+
+
+def accounting(store: Store) -> Iterator[Finding]:
+    oldest = store.redis.lindex(keys.UNACCOUNTED, 0)
+    ended = oldest and store.redis.zscore(keys.ENDED_JOBS, oldest)
+    if ended and (age := store.redis.time()[0] - ended / 1000) > _ACCOUNTING_SECONDS:
+        yield fault(
+            "accounting",
+            f"nothing has been written for {format_duration(age)}, so no job expires",
+            "see the allocator's log; its folder may be full or read-only",
+        )
+    else:
+        yield ok("accounting", "up to date")
+
+
+def ledger(store: Store, however_large: bool) -> Iterator[Finding]:
+    jobs = store.redis.zcard(keys.ACTIVE_JOBS) + store.redis.zcard(keys.ENDED_JOBS)
+    if jobs > _MOST_JOBS_UNASKED and not however_large:
+        yield warning(
+            "ledger",
+            f"not checked: reading {jobs:,} jobs would pause the cluster",
+            "run `coreherd doctor --ledger` at a quiet time",
+        )
+    elif found := invariants.violations(store):
+        yield fault(
+            "ledger",
+            f"{counted(len(found), 'contradiction')}: {'; '.join(found[:_MOST_SHOWN])}",
+            "drain the hosts named, and report this as a bug; `coreherd restore` undoes it",
+        )
+    else:
+        yield ok("ledger", f"adds up, over {counted(jobs, 'job')}")
+
+
+CHECKS = (daemons, hosts, set_aside, accounting)

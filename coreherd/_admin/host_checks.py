@@ -1,0 +1,81 @@
+"""What can be seen only on the host itself."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from coreherd._admin.findings import Finding, fault, ok, warning
+from coreherd._admin.installation import Installation
+from coreherd_node_agent.delegation import recorded_tree
+from coreherd_node_agent.gpu.mps_control import PROGRAM
+from coreherd_node_agent.gpu.nvml import Driver, DriverError
+from coreherd_shared.folder import ClusterFolder, Holder
+from coreherd_shared.version import VERSION
+
+
+def this_host(installation: Installation) -> Iterator[Finding]:
+    units = installation.units
+    gateways = _holders(installation.gateway, "gateway", "gateway" in units)
+    agents = _holders(installation.host, "agent-*", "agent" in units)
+    shepherds = _holders(installation.host, "shepherd", bool(agents))
+    for daemon, holders in {"gateway": gateways, "agent": agents, "shepherd": shepherds}.items():
+        for holder in holders:
+            yield _running(daemon, holder, bool(units))
+    if any(shepherds):
+        yield _cgroups(installation.host)
+    for agent in filter(None, agents):
+        yield from _mps(agent)
+
+
+def _holders(folder: ClusterFolder, roles: str, expected: bool) -> list[Holder | None]:
+    """One that is alive; or None, if one is expected or has ever run in the folder."""
+    locks = [lock.stem for lock in Path(folder.private).glob(f"{roles}.lock")]
+    alive = (holder for role in locks if (holder := folder.holder(role)))
+    return [next(alive, None)] if locks or expected else []
+
+
+def _running(daemon: str, holder: Holder | None, by_systemd: bool) -> Finding:
+    unit = f"coreherd-{daemon}"
+    if not holder:
+        managed = f"`journalctl -u {unit}` says why; then `systemctl start {unit}`"
+        by_hand = f"run `coreherd up`, or `coreherd service {daemon}`"
+        return fault(daemon, "not running on this host", managed if by_systemd else by_hand)
+    if holder.version != VERSION:
+        managed = f"run `systemctl {'reload' if daemon == 'shepherd' else 'restart'} {unit}`"
+        detail = f"runs {holder.version}, but {VERSION} is installed"
+        return warning(daemon, detail, managed if by_systemd else "restart it")
+    return ok(daemon, f"runs on this host, as process {holder.pid}")
+
+
+def _cgroups(folder: ClusterFolder) -> Finding:
+    if tree := recorded_tree(folder):
+        return ok("cgroups", f"this host's jobs are confined under {tree.root.path}")
+    if os.path.exists("/sys/fs/cgroup/cgroup.controllers"):
+        fix = "give the shepherd a unit or scope with Delegate=yes; its log says what it lacks"
+    else:
+        fix = "boot with systemd.unified_cgroup_hierarchy=1"
+    return warning("cgroups", "this host's jobs get no cgroups", fix)
+
+
+def _mps(agent: Holder) -> Iterator[Finding]:
+    try:
+        cards = Driver().survey().sightings
+    except DriverError as error:
+        if not error.absent:
+            yield fault("gpus", f"NVML fails: {error}", "see `nvidia-smi`, and reload the driver")
+        return
+    path = None
+    with contextlib.suppress(psutil.Error):
+        path = psutil.Process(agent.pid).environ().get("PATH")
+    if cards and (control := shutil.which(PROGRAM, path=path)):
+        yield ok("mps", control)
+    elif cards:
+        yield fault(
+            "mps",
+            f"{PROGRAM} is not on the agent's PATH, so this host's GPUs cannot be shared",
+            "install it from NVIDIA's driver packages, or add its folder to that PATH",
+        )

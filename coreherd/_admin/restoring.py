@@ -1,0 +1,101 @@
+"""Turns a backup into the files of a stopped Redis, by way of a private one."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from coreherd._admin.installation import REDIS_VARIABLES
+from coreherd._personal.redis_server import redis_command
+from coreherd_shared.errors import ClusterUnavailableError, InvalidRequestError
+from coreherd_shared.folder import ClusterFolder
+from coreherd_shared.store.backup import Restored, make_safe
+from coreherd_shared.store.connection import (
+    RETRY_SECONDS,
+    UNREACHABLE,
+    Store,
+    check_schema,
+    open_store,
+)
+
+_DATA = "appendonlydir"
+_MAGIC = (b"REDIS", b"VALKE")
+
+
+def restore(backup: IO[bytes], folder: ClusterFolder, how_to_stop: str) -> tuple[Restored, str]:
+    """Also says where the data that it replaces is kept, if there was any."""
+    if os.pread(backup.fileno(), len(_MAGIC[0]), 0) not in _MAGIC:
+        raise _not_ours(backup)
+    _become_owner(folder)
+    folder.create()
+    try:
+        folder.lock("Redis")
+    except ClusterUnavailableError:
+        raise InvalidRequestError(f"Redis is running; first {how_to_stop}") from None
+    with tempfile.TemporaryDirectory(prefix="restoring-", dir=folder.redis_data) as path:
+        scratch = ClusterFolder(path)
+        with _redis_on(backup, scratch) as store:
+            check_schema(store)
+            restored = make_safe(store)
+        if not restored:
+            raise _not_ours(backup)
+        data, kept = Path(folder.redis_data, _DATA), ""
+        if data.exists():
+            kept = tempfile.mkdtemp(prefix=time.strftime("before-%F-"), dir=folder.redis_data)
+            data.rename(kept)
+        Path(scratch.redis_data, _DATA).rename(data)
+    os.sync()
+    return restored, kept
+
+
+def _not_ours(backup: IO[bytes]) -> InvalidRequestError:
+    return InvalidRequestError(f"{backup.name} was not made by `coreherd backup`")
+
+
+def _become_owner(folder: ClusterFolder) -> None:
+    if os.geteuid() == 0 and os.path.exists(folder.path) and (found := os.stat(folder.path)).st_uid:
+        os.chdir("/")
+        os.setgroups([])
+        os.setgid(found.st_gid)
+        os.setuid(found.st_uid)
+
+
+@contextlib.contextmanager
+def _redis_on(backup: IO[bytes], scratch: ClusterFolder) -> Iterator[Store]:
+    scratch.create()
+    # Redis takes a snapshot under this name as the beginning of its log.
+    with open(f"{scratch.redis_data}/appendonly.aof", "wb") as copy:
+        shutil.copyfileobj(backup, copy)
+    for name in REDIS_VARIABLES:
+        os.environ.pop(name, None)
+    store, log = open_store(scratch), Path(scratch.logs, "redis.log")
+    command = [*redis_command(scratch), "--loglevel", "warning", "--aof-load-truncated", "no"]
+    with open(log, "wb") as output, subprocess.Popen(command, stdout=output) as server:
+        try:
+            while not _answers(store):
+                if server.poll() is not None:
+                    raise InvalidRequestError(
+                        f"Redis cannot load {backup.name}: it is damaged, or from a later Redis. "
+                        f"Nothing was changed. Redis said:\n{_complaint(log)}"
+                    )
+                time.sleep(RETRY_SECONDS)
+            yield store
+        finally:
+            server.terminate()
+
+
+def _answers(store: Store) -> bool:
+    with contextlib.suppress(*UNREACHABLE):
+        return bool(store.redis.ping())
+    return False
+
+
+def _complaint(log: Path) -> str:
+    lines = log.read_text(errors="replace").splitlines()
+    said = [line.partition(" # ")[2] for line in lines if " # " in line and "WARNING" not in line]
+    return "\n".join(said[-2:])

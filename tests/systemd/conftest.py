@@ -1,0 +1,45 @@
+"""These tests install into /etc, so they run only on a machine that is thrown away afterwards."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from coreherd._personal.redis_server import find_redis
+from tests import accounts
+from tests.systemd.machine import Machine, install, run
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent == Path(__file__).parent:
+            item.add_marker(pytest.mark.timeout(3000))
+
+
+@pytest.fixture(scope="session")
+def machine():
+    """The controller, a login host and the compute host node1, all in one."""
+    if not (os.environ.get("BIGBOX") and os.path.isdir("/run/systemd/system")):
+        pytest.skip("needs a throwaway machine with systemd; see `make test-systemd`")
+    first = Path("/opt/coreherd/first")
+    accounts.install(first)
+    Path("/usr/local/bin/redis-server").unlink(missing_ok=True)
+    os.symlink(find_redis(), "/usr/local/bin/redis-server")
+    install("controller", "localhost", "--venv", first)
+    install("compute", "-", "--venv", first, input=run("coreherd", "invite", "node1").stdout)
+    with accounts.temporary_accounts() as made:
+        machine = Machine(first, made.user("ada"))
+        machine.wait_for_host()
+        yield machine
+        run("systemctl", "stop", "coreherd-shepherd")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(call):
+    report = yield
+    if report.failed:
+        command = ["journalctl", "--no-pager", "--lines=60", "--output=cat", "--unit=coreherd-*"]
+        journal = subprocess.run(command, capture_output=True, text=True).stdout
+        report.sections.append((f"journal after {call.when}", journal))
+    return report
