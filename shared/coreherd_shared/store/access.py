@@ -17,6 +17,7 @@ ROLES: tuple[Role, ...] = get_args(Role)
 # A script has only its caller's rights.
 _KEYLESS = "+evalsha +script|load +script|exists +time +wait +ping"
 _ORDINARY = "+@read +@write -@dangerous -function +info"
+_LOOKING = "+exists +pttl +get +smembers +hget +hmget +hgetall +llen"
 _CONSUMING = "+xreadgroup +xpending +xclaim +xack +xdel +xinfo|consumers +xgroup"
 _OF_MATCHER = (
     *(keys.SCHEMA, keys.SHAPE % "*", keys.SHAPES, keys.UNMATCHED_SHAPES, keys.POOLS),
@@ -41,15 +42,15 @@ def rules_of(role: Role, host: str) -> list[str]:
 
 
 def _of_agent(host: str) -> dict[str, str]:
-    """Key by key: one given another type would make the allocators' scripts fail half way."""
+    """Writes go key by key: one of another type would make allocators' scripts fail half way."""
     return {
         keys.SCHEMA: "+get",
-        keys.ALIVE % host: "+set +exists +del",
-        keys.OWNER % host: "+get +set +pttl +del",
-        keys.HEALTH_CHECK % host: "+get",
+        (keys.ALIVE % host).rpartition(":")[0] + ":*": _LOOKING,
+        keys.ALIVE % host: "+set +del",
+        keys.OWNER % host: "+set +del",
         keys.REPORTS % host: "+rpush",
-        keys.ASSIGNED % host: "+smembers +srem",
-        keys.ASSIGNMENT % (host, "*"): "+hmget +hgetall +hset +del",
+        keys.ASSIGNED % host: "+srem",
+        keys.ASSIGNMENT % (host, "*"): "+hset +del",
         keys.HOST_STREAM % host: _CONSUMING,
         keys.HOST_SET_ASIDE % host: "+xadd",
         keys.stream_of(keys.ALLOCATOR_QUEUE): "+xadd",
