@@ -37,10 +37,16 @@ def _order(
     _options.warn_of_bare_gpu_tag(options, stacklevel=4)
     for doubt in _paths.doubts(options):
         warnings.warn(doubt, stacklevel=4)
+    return plain_order(command, options, script, describe_shell())
+
+
+def plain_order(
+    command: list[str], options: Mapping[str, object], script: bytes | None, shell: object
+) -> dict[str, object]:
     return {
         "command": command,
         "options": options,
         "script": script,
-        "shell": describe_shell(),
+        "shell": shell,
         "retry_key": os.urandom(16).hex(),
     }

@@ -22,8 +22,14 @@ _SHELLS = ("sh", "bash", "zsh", "ksh", "dash")
 
 def read_script(path: _options.StrPath) -> tuple[bytes, dict[str, Any]]:
     """The script as it will run, and the options that its #HERD lines give."""
+    script = load(path)
+    return runnable(script), _directives(os.fsdecode(script), os.fspath(path))
+
+
+def load(path: _options.StrPath, descriptor: int | None = None) -> bytes:
+    """With plain line ends. Given a `descriptor` to read, `path` is only for messages."""
     try:
-        with open(path, "rb") as file:
+        with open(path if descriptor is None else descriptor, "rb") as file:
             saved = file.read(_LARGEST_SCRIPT + 1)
     except OSError as error:
         raise InvalidRequestError(f"cannot read {path}: {error.strerror}") from None
@@ -33,12 +39,14 @@ def read_script(path: _options.StrPath) -> tuple[bytes, dict[str, Any]]:
         raise InvalidRequestError(
             f"{path} is not plain text; save a script as UTF-8, or start a program with `submit`"
         )
-    script = _clean(saved)
-    # Blank lines must not push #! off the first line.
-    runnable = script.lstrip() if script.lstrip().startswith(b"#!") else script
-    if not runnable.strip():
+    if not (script := _clean(saved)).strip():
         raise InvalidRequestError(f"{path} is empty")
-    return runnable, _directives(os.fsdecode(script), os.fspath(path))
+    return script
+
+
+def runnable(script: bytes) -> bytes:
+    """Blank lines must not push #! off the first line."""
+    return script.lstrip() if script.lstrip().startswith(b"#!") else script
 
 
 def _clean(saved: bytes) -> bytes:
@@ -54,9 +62,31 @@ def _header(text: str) -> Iterator[str]:
         yield line
 
 
+def directive_lines(text: str, path: str, mark: str, name: str) -> Iterator[tuple[str, list[str]]]:
+    """The place and the words of each line that begins with the pattern `mark`."""
+    import shlex
+
+    header = list(_header(text))
+    if sum(len(line) for line in header if re.match(mark, line)) > _MOST_DIRECTIVE_TEXT:
+        raise InvalidRequestError(f"{path}: its {name} lines are over 64K in all")
+    for number, line in enumerate(text.split("\n"), 1):
+        if not (marked := re.match(mark, line)):
+            continue
+        place = f"{path}:{number}"
+        if number > len(header):
+            warnings.warn(f"{place}: {name} after the first command is ignored", stacklevel=5)
+            return
+        flags = line[marked.end() :]
+        commented = re.match(_BEFORE_COMMENT, flags)
+        try:
+            words = shlex.split(commented[0] if commented else flags)
+        except ValueError as error:
+            raise InvalidRequestError(f"{place}: {error}; quote as in a shell") from None
+        yield place, words
+
+
 def _directives(text: str, path: str) -> dict[str, Any]:
     import argparse
-    import shlex
 
     class Parser(argparse.ArgumentParser):
         def error(self, message: str) -> NoReturn:
@@ -64,29 +94,18 @@ def _directives(text: str, path: str) -> dict[str, Any]:
 
     parser = Parser(add_help=False, allow_abbrev=False)
     _options.add_flags(parser)
-    header = list(_header(text))
-    if sum(len(line) for line in header if re.match(_OURS, line)) > _MOST_DIRECTIVE_TEXT:
-        raise InvalidRequestError(f"{path}: its #HERD lines are over 64K in all")
     options: dict[str, Any] = {}
-    for number, line in enumerate(text.split("\n"), 1):
-        if not (ours := re.match(_OURS, line)):
-            continue
-        if number > len(header):
-            warnings.warn(
-                f"{path}:{number}: #HERD after the first command is ignored", stacklevel=4
-            )
-            break
-        flags = line[ours.end() :]
-        commented = re.match(_BEFORE_COMMENT, flags)
+    for place, words in directive_lines(text, path, _OURS, "#HERD"):
         try:
-            parsed = parser.parse_args(shlex.split(commented[0] if commented else flags))
-            options = _options.merged(options, _options.from_flags(parsed))
+            options = _options.merged(options, _options.from_flags(parser.parse_args(words)))
         except (ValueError, InvalidRequestError) as error:
-            message = f"{path}:{number}: {error}; `coreherd batch --help` lists the options"
+            message = f"{place}: {error}; `coreherd batch --help` lists the options"
             raise InvalidRequestError(message) from None
-    if not options and any(re.match(_OTHERS, line) for line in header):
+    if not options and any(re.match(_OTHERS, line) for line in _header(text)):
         warnings.warn(
-            f"{path}: another scheduler's directives are ignored; use #HERD", stacklevel=4
+            f"{path}: another scheduler's directives are ignored; use #HERD, or for #SBATCH "
+            "the sbatch in `coreherd slurm-path`",
+            stacklevel=4,
         )
     return options
 

@@ -1,0 +1,132 @@
+"""The client, with what only Slurm's commands ask of the cluster."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from coreherd import Client, InvalidRequestError, Job, JobRefusedError, _options, _order
+from coreherd._slurm import translation, variables
+from coreherd._slurm.arguments import Given, split
+from coreherd._slurm.translation import Options
+from coreherd_shared.own_shell import describe_shell
+
+if TYPE_CHECKING:
+    from coreherd._client import Stream
+    from coreherd_shared.listing import Row
+    from coreherd_shared.views import JobInfo, StepInfo
+
+T = TypeVar("T")
+Order = dict[str, object]
+
+
+def user_name(text: str | None = None) -> str:
+    """Of a name or a uid; by default, ours."""
+    text = str(os.geteuid()) if text is None else text
+    try:
+        return pwd.getpwuid(int(text)).pw_name
+    except (KeyError, ValueError, OverflowError):
+        return text
+
+
+class SlurmClient(Client):
+    def rows(self, **selection: object) -> list[Row]:
+        """The keywords are the fields of a `Selection`."""
+        from coreherd_shared.listing import Row
+
+        return self._gateway.ask(list[Row], "list_rows", selection=selection)
+
+    def in_a_partition(self, given: Given, options: Options, start: Callable[[Options], T]) -> T:
+        """Tries each that is named, until one takes the job."""
+        if "singleton" in split(given.get("dependency", "")):
+            namesakes = self.rows(users=[user_name()], names=[options["name"]])
+            if earlier := sorted({str(row.id) for row in namesakes}):
+                options = options | {"after_any": [*options.get("after_any", ()), *earlier]}
+        *others, last = self._with_partitions(given, options)
+        for each in others:
+            try:
+                return start(each)
+            except JobRefusedError:
+                continue
+        try:
+            return start(last)
+        except InvalidRequestError as error:
+            raise type(error)(translation.respelled(str(error))) from None
+
+    def _with_partitions(self, given: Given, options: Options) -> Iterator[Options]:
+        """Naming a queue gives the tags that it requires, but for GPU, which takes a card."""
+        if not (names := split(given.get("partition", ""))):
+            yield options
+            return
+        required = {queue.name: queue.required_tags for queue in self.queues()}
+        for name in names:
+            tags = [tag for tag in required.get(name, ()) if tag.upper() != "GPU"]
+            yield options | {"queue": name, "tags": [*options.get("tags", ()), *tags]}
+
+    def submit_script(
+        self, command: list[str], script: bytes, given: Given, options: Options
+    ) -> Job:
+        return self._submit(_job_order(command, script, given, options))
+
+    def hold_for(
+        self,
+        command: list[str],
+        given: Given,
+        options: Options,
+        pty: bool,
+        on_wait: Callable[[Job], None],
+        on_start: Callable[[Job], None],
+    ) -> JobInfo:
+        """A job that runs `command` once, with our streams."""
+        from coreherd._attached import Attachment
+        from coreherd._console import Console
+        from coreherd_shared.pump import Pump
+
+        class Announcing(Attachment):
+            started = False
+
+            def _hear(self, pump: Pump, message: dict[str, Any]) -> None:
+                if "stream" in message and self._job and not self.started:
+                    self.started = True
+                    on_start(self._job)
+                super()._hear(pump, message)
+
+        order = _job_order(command, b"", given, options)
+        return Announcing(self._gateway, order, Console((0, 1, 2), pty), on_wait).run()
+
+    def start_step(
+        self, command: list[str], given: Given, job: str | None, streams: list[Stream]
+    ) -> StepInfo:
+        """In this process's own job, or else in `job`."""
+        from coreherd._console import Console
+        from coreherd._step import Step
+
+        shell = describe_shell()
+        own = cast(Mapping[str, str], shell["environment"])
+        export = given.get("export") or own.get("SLURM_EXPORT_ENV") or "ALL"
+        shell["environment"] = variables.exported(own, export, own.get("PATH", os.defpath))
+        # Slurm's tasks all keep their job's name.
+        options = {"name": own.get("SLURM_JOB_NAME")} | translation.for_step(given, own)
+        order = _order.plain_order(command, _options.sendable(options), None, shell)
+        order |= {"slurm": True, "label": "label" in given, "append": appends(given)}
+        access = job and self._gateway.call("access", job=job)
+        return Step(order, access, "overlap" in given, Console(streams, "pty" in given)).run()
+
+
+def appends(given: Given) -> bool:
+    return given.get("open-mode", "").lower() == "append"
+
+
+def commands_in_use() -> str:
+    return os.path.dirname(os.path.abspath(sys.argv[0]))
+
+
+def _job_order(command: list[str], script: bytes, given: Given, options: Options) -> Order:
+    shell = describe_shell()
+    own = cast(Mapping[str, str], shell["environment"])
+    shell["environment"] = variables.for_job(own, given, options, commands_in_use())
+    order = _order.plain_order(command, _options.sendable(options), script, shell)
+    return order | {"slurm": True, "append": appends(given)}

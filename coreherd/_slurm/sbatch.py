@@ -1,0 +1,106 @@
+"""sbatch."""
+
+import os
+import re
+import time
+import warnings
+
+from coreherd import InvalidRequestError, JobRefusedError, _script
+from coreherd._slurm import times, translation
+from coreherd._slurm.arguments import Given, unsupported
+from coreherd._slurm.client import SlurmClient
+from coreherd._slurm.job_flags import SBATCH
+from coreherd._slurm.main import tell
+from coreherd_shared.hostnames import fold_hosts
+
+_DIRECTIVE = r"#SBATCH(?=\s|$)"
+# Slurm passes over these in silence, and some people switch a line off this way.
+_LOOKALIKE = r"(?im)^(?!(?-i:#SBATCH)\s)[^\S\n]*#sbatch\W+-"
+_VARIABLES = {
+    "SBATCH_ACCOUNT": "account",
+    "SBATCH_CONSTRAINT": "constraint",
+    "SBATCH_EXPORT": "export",
+    "SBATCH_GPUS": "gpus",
+    "SBATCH_GRES": "gres",
+    "SBATCH_JOB_NAME": "job-name",
+    "SBATCH_MEM_PER_CPU": "mem-per-cpu",
+    "SBATCH_MEM_PER_NODE": "mem",
+    "SBATCH_OUTPUT": "output",
+    "SBATCH_PARTITION": "partition",
+    "SBATCH_TIMELIMIT": "time",
+}
+
+
+def directives(script: bytes, path: str) -> Given:
+    text, given = os.fsdecode(script), Given()
+    if odd := re.search(_LOOKALIKE, text):
+        line = text.count("\n", 0, odd.start()) + 1
+        warnings.warn(
+            f"{path}:{line}: ignored, as by Slurm; a directive begins with '#SBATCH '", stacklevel=1
+        )
+    for place, words in _script.directive_lines(text, path, _DIRECTIVE, "#SBATCH"):
+        try:
+            if {"hetjob", "packjob"} & set(words):
+                raise unsupported("hetjob", "submit one job for each part")
+            line_gives = SBATCH.parse_options(words)
+            if "wrap" in line_gives:
+                raise InvalidRequestError("--wrap belongs on the command line")
+            given = translation.overlay(given, line_gives)
+        except InvalidRequestError as error:
+            raise InvalidRequestError(f"{place}: {error}") from None
+    return given
+
+
+def _read(given: Given, command: list[str]) -> tuple[list[str], bytes]:
+    if "wrap" in given:
+        if command:
+            raise InvalidRequestError("give a script or --wrap, not both")
+        return ["wrap"], os.fsencode(f"#!/bin/sh\n{given['wrap']}\n")
+    if command[:1] == [":"]:
+        raise unsupported("a heterogeneous job", "submit one job for each part")
+    if command and command != ["-"]:
+        return command, _script.load(command[0])
+    return ["sbatch"], _script.load("the script on standard input", 0)
+
+
+def main(arguments: list[str]) -> int:
+    typed, command = SBATCH.parse(arguments)
+    command, script = _read(typed, command)
+    inherited = {flag: os.environ[name] for name, flag in _VARIABLES.items() if name in os.environ}
+    given = {} if "wrap" in typed else directives(script, command[0])
+    given = translation.overlay(translation.overlay(given, inherited), typed)
+    if given.get("input", os.devnull) not in (os.devnull, "none"):
+        raise unsupported("--input", "redirect with < in the script")
+    defaults = {
+        "name": os.path.basename(command[0]),
+        "output": "slurm-%A_%a.out" if "array" in given else "slurm-%j.out",
+    }
+    options = defaults | translation.for_job(given)
+    with SlurmClient() as herd:
+        if "test-only" in given:
+            herd.in_a_partition(given, options, lambda each: _foretell(herd, each))
+            return 0
+        script = _script.runnable(script)
+        job = herd.in_a_partition(
+            given, options, lambda each: herd.submit_script(command, script, given, each)
+        )
+        if "parsable" in given or "quiet" not in given:
+            print(job.id if "parsable" in given else f"Submitted batch job {job.id}", flush=True)
+        if "wait" not in given:
+            return 0
+        ended = job.wait()
+        return ended.exit_code or int(ended.state != "completed")
+
+
+def _foretell(herd: SlurmClient, options: translation.Options) -> None:
+    plan = herd.plan(**options)
+    if plan.fits:
+        cpus = sum(len(task.cpus) for task in plan.tasks)
+        tell(
+            f"Job to start at {times.moment(time.time(), '')} using {cpus} processors on nodes "
+            f"{fold_hosts(task.host for task in plan.tasks)} in partition {plan.queue}"
+        )
+    elif plan.would_wait:
+        tell("\n".join(["Job would wait:", *plan.reasons]))
+    else:
+        raise JobRefusedError("\n".join(plan.reasons))

@@ -1,0 +1,91 @@
+"""srun."""
+
+import contextlib
+import os
+import signal
+from typing import IO
+
+from coreherd import CoreherdError, InvalidRequestError
+from coreherd._slurm import translation
+from coreherd._slurm.arguments import Given, unsupported
+from coreherd._slurm.client import SlurmClient, appends, commands_in_use
+from coreherd._slurm.ids import JobId, native, parse_ids
+from coreherd._slurm.job_flags import SRUN
+from coreherd._slurm.main import tell
+from coreherd._slurm.salloc import allocate
+from coreherd_shared.keeper_calls import KEEPER
+from coreherd_shared.slurm import PATH_PATTERN
+
+# The srun inside the job sees to these.
+_OF_THE_STEP = ("output", "error", "chdir", "export")
+
+
+def main(arguments: list[str]) -> int:
+    given, command = SRUN.parse(arguments)
+    if not command:
+        raise InvalidRequestError("no command was given; put it after the options")
+    if ":" in command:
+        raise unsupported("a heterogeneous step", "start one for each part")
+    _check_paths(given)
+    if KEEPER in os.environ or "jobid" in given:
+        return _step(command, given)
+    translation.for_step(given, {})  # its mistakes should not have to wait for a job
+    job = {name: value for name, value in given.items() if name not in _OF_THE_STEP}
+    inside = [os.path.join(commands_in_use(), "srun"), *arguments]
+    job = {"job-name": os.path.basename(command[0])} | job
+    return allocate(inside, job, pty="pty" in given, announce=False)
+
+
+def _check_paths(given: Given) -> None:
+    if given.get("input") == "all":
+        raise unsupported("--input=all", "only rank 0 reads the input")
+    for name, letters in (("output", "nsJ"), ("error", "nsJ"), ("input", "AaJjNnstux")):
+        for _, letter in PATH_PATTERN.findall(given.get(name, "")):
+            if letter in letters:
+                raise unsupported(f"%{letter} in srun's --{name}", "write the name without it")
+
+
+def _own_job() -> JobId | None:
+    if KEEPER not in os.environ:
+        return None
+    index = os.environ.get("COREHERD_INDEX")
+    return int(os.environ["COREHERD_JOB_ID"]), int(index) if index else None
+
+
+def _step(command: list[str], given: Given) -> int:
+    own = _own_job()
+    job = next(iter(parse_ids(given.get("jobid", ""))), own)
+    if not job:
+        raise InvalidRequestError("--jobid needs a job's id")
+    given = {"open-mode": os.environ.get("SLURM_OPEN_MODE", "")} | given
+    given |= {
+        name: os.devnull for name in ("input", "output", "error") if given.get(name) == "none"
+    }
+    with SlurmClient() as herd, contextlib.ExitStack() as files:
+
+        def pass_on(number: int, _frame: object) -> None:
+            try:
+                herd.job(native(job)).signal(f"steps:{number}")
+            except CoreherdError as error:
+                tell(f"error: {error}")
+
+        def opened(name: str, mode: str) -> IO[bytes]:
+            return files.enter_context(open(given.pop(name), mode))
+
+        for number in (signal.SIGUSR1, signal.SIGUSR2):
+            signal.signal(number, pass_on)
+        stdin = 0 if given.get("input", "0") == "0" else opened("input", "rb")
+        stdout: IO[bytes] | int = 1
+        stderr: IO[bytes] | int = 2
+        # Only lines that pass through here get labels.
+        if "label" in given and "%" not in given.get("output", "%") + given.get("error", ""):
+            mode = "ab" if appends(given) else "wb"
+            stdout = stderr = opened("output", mode)
+            if given.get("error", stdout.name) != stdout.name:
+                stderr = opened("error", mode)
+            given.pop("error", None)
+        elsewhere = None if job == own else native(job)
+        step = herd.start_step(command, given, elsewhere, [stdin, stdout, stderr])
+    if step.reasons:
+        tell(f"error: {step.reasons[0]}")
+    return step.exit_code or 0

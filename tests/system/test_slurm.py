@@ -1,0 +1,138 @@
+"""Slurm's commands on the example site."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from coreherd._slurm import folder
+from tests.system.cluster import text_of, until_exists
+from tests.system.slurm import Slurm
+
+SCRIPT = """#!/bin/bash
+#SBATCH --job-name="two hosts"
+#SBATCH -N 2 --ntasks-per-node=2   # a remark
+#SBATCH -c 3 -t 1:30 --mem=1G -p cpu -C avx2 -A nobody
+#SBATCH -o %x-%5j.%N.out
+echo $SLURM_JOB_ID $SLURM_NTASKS $SLURM_TASKS_PER_NODE $SLURM_CPUS_ON_NODE $SLURM_JOB_PARTITION $1
+scontrol show hostnames
+srun -l sh -c 'echo $SLURM_PROCID $SLURM_LOCALID $SLURM_NODEID $SLURMD_NODENAME' | sort
+srun -n 2 -o task-%t sh -c 'echo $SLURM_NTASKS; exit $((SLURM_PROCID * 7))'
+"""
+
+
+@pytest.fixture
+def slurm(site):
+    return Slurm(site)
+
+
+def completed(job):
+    ended = job.wait(60)
+    output = b"".join(job.logs()).decode()
+    assert ended.state == "completed", (ended.reasons, output)
+    return output
+
+
+def test_an_ordinary_script(slurm):
+    Path("job.sh").write_text(SCRIPT)
+    job = slurm.run("sbatch -W job.sh first", status=7).stdout.removeprefix("Submitted batch job ")
+    job = int(job)
+    assert Path(f"two hosts-{job:05}.node01.out").read_text().splitlines() == [
+        f"{job} 4 2(x2) 6 cpu first",
+        *("node01", "node02"),
+        *("0: 0 0 0 node01", "1: 1 1 0 node01", "2: 2 0 1 node02", "3: 3 1 1 node02"),
+        "srun: error: rank 1 on node01 exited with status 7",
+    ]
+    assert Path("task-1").read_text() == "2\n"
+    fields = "JobName,State,ExitCode,NodeList,AllocCPUS,Timelimit,ReqMem"
+    assert slurm.lines(f"sacct -nPj {job} -o {fields}") == [
+        "two hosts|FAILED|7:0|node[01-02]|12|00:02:00|2G"
+    ]
+
+
+def test_an_array_is_listed_and_cancelled_by_its_members(slurm):
+    wrapped = f"echo $SLURM_JOB_ID; [ $SLURM_ARRAY_TASK_ID = 1 ] || {until_exists('never')}"
+    job = slurm.sbatch(f"-a 1-9%2 -p highmem --wrap '{wrapped}'")
+    listing = f"squeue -hj {job} -o '%i %t %R' -S i"
+    waiting = f"{job}_[4-9%2] PD (JobArrayTaskLimit)"
+    slurm.until(listing, [waiting, f"{job}_2 R fat01", f"{job}_3 R fat01"])
+    own_number = text_of(f"slurm-{job}_2.out").strip()
+    slurm.run(f"scancel '{job}_[4,6]' && scancel -t PD {job} && scancel {own_number} 999999")
+    job.member(2).wait(30)
+    Path("never").touch()
+    job.wait(30)
+    states = ["COMPLETED", "CANCELLED", "COMPLETED", *["CANCELLED"] * 6]
+    assert slurm.lines(f"sacct -nP --delimiter=, -o jobid,state%20 --job {job},") == [
+        f"{job}_{index},{state}" for index, state in enumerate(states, 1)
+    ]
+
+
+def test_signals_reach_the_steps_or_the_script_and_a_requeued_job_keeps_its_output(slurm):
+    task = f"trap 'echo task' USR1 USR2; echo up; {until_exists('done')}"
+    script = f'#!/bin/bash\ntrap "echo script" USR1\nsrun sh -c "{task}" &\nwait; wait\n'
+    job = slurm.sbatch("--open-mode=append -o out -t 1 --signal=USR2@1", script)
+    text_of("out")
+    slurm.run(f"scancel {job} --signal SIGUSR1")
+    text_of("out", 2)
+    slurm.run(f"scancel -bs USR1 {job}")
+    text_of("out", 3)
+    slurm.run(f"scontrol requeue {job}")
+    text_of("out", 4)
+    Path("done").touch()
+    words = [word for word in completed(job).split() if word != "Terminated"]
+    assert words == ["up", "task", "script", "up"]
+
+
+def test_export_holds_variables_back_and_a_nested_job_inherits_none_of_its_parents(slurm):
+    Path("inner.sh").write_text("echo $A $B $C ${SLURM_ARRAY_TASK_ID-no} ${SLURM_NTASKS-no}\n")
+    nested = "sbatch -W -o inner inner.sh"
+    slurm.run(f"A=1 B=2 sbatch -W -a 5 -n 2 --export=A,C=3 --wrap '{nested}'")
+    assert Path("inner").read_text() == "1 3 no no\n"
+
+
+def test_srun_and_salloc_make_their_own_job(slurm):
+    done = slurm.run("srun -N2 -l sh -c 'cat; echo $SLURM_NNODES' | sort", input="in\n")
+    assert (done.stdout, done.stderr) == ("0: 2\n0: in\n1: 2\n", "")
+    done = slurm.run("salloc -n 3 sh -c 'echo $SLURM_JOB_ID $SLURM_NTASKS; exit 4'", status=4)
+    job, tasks = done.stdout.split()
+    assert (tasks, done.stderr.splitlines()[-2]) == ("3", f"salloc: Granted job allocation {job}")
+
+
+def test_a_held_job_is_changed_and_released_and_others_wait_for_it(slurm):
+    first = slurm.sbatch("-H -J same --wrap true")
+    second = slurm.sbatch("-d singleton -J same -p highmem,cpu -n 2 -x fat01 --wrap true")
+    slurm.run(f"scontrol update JobId={first} TimeLimit=1-2")
+    assert slurm.lines("squeue --me -n same -ho '%r %l %E %P' -S i") == [
+        "JobHeldUser 1-02:00:00 (null) (any)",
+        f"Dependency UNLIMITED afterany:{first} cpu",
+    ]
+    slurm.run(f"scontrol release {first}")
+    completed(second)
+    assert (
+        f"StdOut={os.getcwd()}/slurm-{second}.out"
+        in slurm.run(f"scontrol show job {second}").stdout
+    )
+
+
+def test_partitions_are_queues(slurm):
+    assert slurm.lines("sinfo") == [
+        "PARTITION AVAIL  TIMELIMIT  NODES  STATE NODELIST",
+        "cpu*         up   infinite      4   idle node[01-04]",
+        "highmem      up   infinite      1   idle fat01",
+    ]
+    refusal = slurm.run("sbatch -C nvlink --wrap true", status=1).stderr
+    assert refusal.startswith("sbatch: error: ")
+    assert "nvlink" in refusal
+
+
+def test_the_folder_is_the_users_own_where_the_installation_is_read_only(tmp_path, monkeypatch):
+    (spaced := tmp_path / "my python").write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
+    spaced.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(spaced))
+    monkeypatch.setattr(sys, "prefix", str(spaced))  # not even root can make a folder in a file
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    found = Path(folder.commands_folder())
+    assert found.is_relative_to(tmp_path / "data")
+    assert subprocess.check_output([found / "srun", "-V"]).startswith(b"slurm 22.05")
