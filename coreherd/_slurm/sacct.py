@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from msgspec import structs
 
 from coreherd._slurm import job_values as values
-from coreherd._slurm.arguments import Command, Given, read
+from coreherd._slurm.arguments import Command, Given, read, split
 from coreherd._slurm.client import SlurmClient, user_name
 from coreherd._slurm.columns import field_named
 from coreherd._slurm.ids import parse_ids
@@ -93,7 +93,8 @@ def main(arguments: list[str]) -> int:
         print(*_FIELDS, sep="\n")
         return 0
     columns = parse_columns(given)
-    jobs = parse_ids(given.get("jobs", ""))
+    named = split(given.get("jobs", ""))
+    jobs = parse_ids(each for each in named if not re.fullmatch(r"[\d_]+\.\w+", each))
     whose = values.whose(given)
     if not (jobs or whose["users"] or "allusers" in given):
         whose["users"] = [user_name()]
@@ -101,7 +102,7 @@ def main(arguments: list[str]) -> int:
     until = read(given, "endtime", parse_moment, "9999-01-01")
     states = values.parse_states(given.get("state", "all"))
     with SlurmClient() as herd:
-        rows = herd.rows(jobs=jobs, ended_since=since, **whose)
+        rows = herd.rows(jobs=jobs, ended_since=since, **whose) if jobs or not named else []
     rows = [row for row in rows if row.submitted <= until]
     if "JobIDRaw" in dict(columns) and "JobID" not in dict(columns):
         rows = list(_with_whole_arrays(rows))

@@ -16,6 +16,7 @@ from coreherd_shared.hostnames import fold_hosts
 _DIRECTIVE = r"#SBATCH(?=\s|$)"
 # Slurm passes over these in silence, and some people switch a line off this way.
 _LOOKALIKE = r"(?im)^(?!(?-i:#SBATCH)\s)[^\S\n]*#sbatch\W+-"
+_NEEDS_OTHERS = {"mem-per-gpu"}
 _VARIABLES = {
     "SBATCH_ACCOUNT": "account",
     "SBATCH_CONSTRAINT": "constraint",
@@ -45,6 +46,9 @@ def directives(script: bytes, path: str) -> Given:
             line_gives = SBATCH.parse_options(words)
             if "wrap" in line_gives:
                 raise InvalidRequestError("--wrap belongs on the command line")
+            translation.for_job(
+                {name: line_gives[name] for name in line_gives.keys() - _NEEDS_OTHERS}
+            )
             given = translation.overlay(given, line_gives)
         except InvalidRequestError as error:
             raise InvalidRequestError(f"{place}: {error}") from None

@@ -90,11 +90,15 @@ _FIELDS: list[Field[Row]] = [
 ]
 
 
+def table_for(given: Given) -> Table[Row]:
+    default = _START if "start" in given else _LONG if "long" in given else _DEFAULT
+    return Table(_FIELDS, given, default)
+
+
 def main(arguments: list[str]) -> int:
     given, others = _SQUEUE.parse(arguments, mixed=True)
     jobs = parse_ids([given.get("jobs", ""), *others])
-    default = _START if "start" in given else _LONG if "long" in given else _DEFAULT
-    table = Table(_FIELDS, given, default)
+    table = table_for(given)
     states = values.parse_states(given.get("states", "PD" if "start" in given else "PD,R,CG"))
     recent = jobs or states - values.UNFINISHED
     with SlurmClient() as herd:

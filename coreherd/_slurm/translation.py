@@ -120,11 +120,12 @@ def for_step(given: Given, job: Mapping[str, str]) -> Options:
         if whole and "ntasks-per-node" not in given and "SLURM_NTASKS" in job:
             given["ntasks"] = job["SLURM_NTASKS"]
     options = _common(given) | _counts(given)
-    asked, held = _cards(given, options), int(job.get("SLURM_GPUS_ON_NODE", 0))
-    cards = _cards_on_a_host(options | asked)
-    if cards and "gpus_per_task" not in asked and 0 < held != cards:
-        raise unsupported(f"a step with {cards} of its job's {held} GPUs", "use one job for each")
-    return options
+    options |= _cards(given, options)
+    # The job has settled which cards they are, and whether they are shared.
+    options.pop("gpu_model", None)
+    if options.pop("gpu_mode", None):
+        options["gpu_bind"] = "none"
+    return options | ({"gpus": 0} if given.get("gres", "").lower() in ("none", "gpu:0") else {})
 
 
 def _common(given: Given) -> Options:
