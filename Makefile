@@ -4,7 +4,7 @@ BIGBOX ?= ../shared/tools/bigbox --timeout 3600
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 .PHONY: demo test test-mpi test-binding test-binding-all test-cgroups test-gpu test-users \
-    test-faults test-faults-short test-systemd test-clients simulate lint bench setup
+    test-faults test-faults-short test-deploy test-systemd test-clients simulate lint bench setup
 
 demo: setup
 	@sh examples/demo.sh
@@ -40,8 +40,12 @@ test-faults-short: setup
 test-faults: setup
 	$(VENV)/bin/pytest -s tests/faults --full
 
+test-deploy: setup
+	$(VENV)/bin/pytest tests/deploy
+
 test-systemd: setup
-	$(BIGBOX) --systemd --sockets 1 --cores 4 --threads 1 -- $(CURDIR)/$(VENV)/bin/pytest -v tests/systemd
+	$(BIGBOX) --systemd --sockets 1 --cores 4 --threads 1 --memory 2048 -- \
+	    $(CURDIR)/$(VENV)/bin/pytest -v tests/systemd
 
 test-clients: setup
 	$(VENV)/bin/pytest tests/clients

@@ -6,7 +6,8 @@ SCHEMA_VERSION = 1
 SCHEMA = "herd:schema"
 # hash: last_job, expired (counts jobs), kept (the weight of those that have ended), config (its
 # version), revision (counts changes of hosts), openings (counts events after which more might
-# fit), used:RESOURCE (limits and cluster-wide consumables), closed:QUEUE (the reason)
+# fit), used:RESOURCE (limits and cluster-wide consumables), closed:QUEUE (the reason),
+# backed_up (when)
 CLUSTER = "herd:cluster"
 # hash: lost_claims (proposals that another allocator, or a change, had overtaken)
 COUNTERS = "herd:counters"
@@ -95,7 +96,7 @@ SILENT_HOSTS = "herd:hosts:silent"
 WINDOWS = "herd:hosts:windows"
 
 # An agent touches only the keys under its own herd:host:NAME: and the allocators' stream,
-# and reads SCHEMA.
+# and reads SCHEMA. access.py holds it to that, command by command.
 # string, expiring: present while the agent beats; its cards' Readings, by UUID
 ALIVE = "herd:host:%s:alive"
 # string, expiring: the incarnation of the agent that has this name
