@@ -47,8 +47,9 @@ test-systemd: setup
 	$(BIGBOX) --systemd --sockets 1 --cores 4 --threads 1 --memory 2048 -- \
 	    $(CURDIR)/$(VENV)/bin/pytest -v tests/systemd
 
+# TOOLS chooses among them, as in TOOLS='submitit or dask'.
 test-clients: setup
-	$(VENV)/bin/pytest tests/clients
+	$(VENV)/bin/pytest tests/clients -k '$(TOOLS)'
 
 simulate: setup
 	$(VENV)/bin/python -m benchmarks.simulator

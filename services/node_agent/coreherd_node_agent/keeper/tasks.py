@@ -73,7 +73,7 @@ def plan_program(
     path = shell.find_program(argv[0], users)
     common = environment.thread_counts(assignment, users)
     if spec.style.mpi != "none":
-        common |= settings.KEEP_THE_MASK
+        common |= settings.KEEP_THE_MASK | (settings.IGNORE_SLURM if spec.style.slurm else {})
         # A lone task with several CPUs may well be a script that calls mpirun.
         if assignment.placement and (spec.batch or (share.size == 1 and len(share.cpus[0]) > 1)):
             shares = assignment.placement.shares
