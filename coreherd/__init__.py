@@ -10,6 +10,7 @@ from coreherd_shared.errors import (
     ConfigError,
     CoreherdError,
     InvalidRequestError,
+    JobFailedError,
     JobRefusedError,
     NotAllowedError,
     UnknownJobError,
@@ -17,6 +18,8 @@ from coreherd_shared.errors import (
 from coreherd_shared.version import VERSION as _VERSION
 
 if TYPE_CHECKING:
+    from coreherd._executor import JobExecutor
+    from coreherd._future import JobFuture
     from coreherd_shared.views import (
         ConfigDiff,
         ConfigImport,
@@ -59,6 +62,9 @@ __all__ = [
     "InvalidRequestError",
     "Job",
     "JobEffect",
+    "JobExecutor",
+    "JobFailedError",
+    "JobFuture",
     "JobInfo",
     "JobOptions",
     "JobRefusedError",
@@ -76,9 +82,10 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """The result types load on first use, which `coreherd submit` never pays for."""
+        """These types load on first use, which `coreherd submit` never pays for."""
         if name not in __all__:
             raise AttributeError(f"module 'coreherd' has no attribute {name!r}")
-        from coreherd_shared import views
+        import importlib
 
-        return getattr(views, name)
+        homes = {"JobExecutor": "coreherd._executor", "JobFuture": "coreherd._future"}
+        return getattr(importlib.import_module(homes.get(name, "coreherd_shared.views")), name)

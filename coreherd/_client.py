@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, Literal, Self, Unpack
 
 import coreherd
@@ -14,6 +14,7 @@ from coreherd._options import JobOptions, StrPath, sendable, warn_of_bare_gpu_ta
 from coreherd_shared.folder import ClusterFolder
 
 if TYPE_CHECKING:
+    from coreherd._executor import JobExecutor
     from coreherd_shared.views import (
         ConfigDiff,
         ConfigImport,
@@ -54,12 +55,13 @@ class Client:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_exception: object) -> None:
-        self.close()
+    def __exit__(self, *exception: Any) -> None:
+        with contextlib.closing(self._gateway):
+            self._on_close.__exit__(*exception)
 
     def close(self) -> None:
-        self._gateway.close()
-        self._on_close.close()
+        """Waits for what its executors have yet to finish."""
+        self.__exit__(None, None, None)
 
     @property
     def directory(self) -> str:
@@ -90,6 +92,28 @@ class Client:
 
     def _submit(self, order: dict[str, object]) -> Job:
         return Job(self._gateway, self._gateway.call("submit", order=order))
+
+    def executor(
+        self,
+        *,
+        folder: StrPath | None = None,
+        throttle: int | None = None,
+        **options: Unpack[JobOptions],
+    ) -> JobExecutor:
+        """Runs each function as a job with these options, and each `map` as one array.
+
+        Calls and results pass through files under `folder` (by default the present one), which
+        the hosts must share. At most `throttle` members of a `map` run at once.
+        """
+        from coreherd._executor import JobExecutor
+
+        return self._on_close.enter_context(JobExecutor(self._gateway, folder, throttle, options))
+
+    def as_completed(self, jobs: Iterable[Job], timeout: float | None = None) -> Iterator[JobInfo]:
+        """Each job or member once, as it ends. Raises TimeoutError `timeout` seconds from now."""
+        from coreherd._outstanding import as_completed
+
+        return as_completed(self._gateway, jobs, timeout)
 
     def run(
         self,

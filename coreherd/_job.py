@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import os
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Unpack
 
@@ -13,9 +15,9 @@ from coreherd_shared import wire
 from coreherd_shared.errors import InvalidRequestError, NotAllowedError
 
 if TYPE_CHECKING:
-    from coreherd_shared.views import JobInfo
+    from coreherd_shared.views import Event, JobInfo
 
-# Files on NFS raise no event when they grow.
+# Only an end wakes a waiter. Files on NFS, too, raise no event when they grow.
 _FOLLOW_SECONDS = 0.25
 
 
@@ -53,6 +55,24 @@ class Job:
     def _wait(self, timeout: float | None) -> JobInfo:
         seconds = None if timeout is None else float(timeout)
         return self._gateway.ask(coreherd.JobInfo, "wait", job=str(self), timeout=seconds)
+
+    def watch(self) -> Iterator[JobInfo]:
+        """How it stands, four times a second, and lastly as it ended."""
+        while (info := self._wait(_FOLLOW_SECONDS)).ended is None:
+            yield info
+        yield info
+
+    def events(self, *, follow: bool = False) -> Iterator[Event]:
+        """What has happened to it, or to its array; with `follow`, also the rest until it ends."""
+        seen: Counter[Event] = Counter()
+        for info in itertools.chain([self._wait(0)], self.watch() if follow else ()):
+            self._require_access(info, "events")
+            yield from (Counter(info.events) - seen).elements()
+            seen = Counter(info.events)
+
+    def _require_access(self, info: JobInfo, what: str) -> None:
+        if not info.command:
+            raise NotAllowedError(f"job {self} is {info.user}'s, so you may not read its {what}")
 
     def cancel(self) -> bool:
         """Returns at once; `wait` returns when its processes are gone. False if it had ended."""
@@ -92,8 +112,7 @@ class Job:
             raise InvalidRequestError(
                 f"job {self} is the array {info.array}; name one: {self}.INDEX"
             )
-        if not info.command:
-            raise NotAllowedError(f"job {self} is {info.user}'s, so you may not read its output")
+        self._require_access(info, "output")
         if not info.output_files:
             raise InvalidRequestError(f"job {self} wrote to its `coreherd run`, not to a file")
         offsets: dict[str, int] = {}

@@ -6,7 +6,7 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 
-from coreherd import Client, JobInfo, TaskInfo
+from coreherd import Client, Job, JobInfo, TaskInfo
 from coreherd._cli.main import tell
 from coreherd._cli.output import add_json_flag, print_json, print_table
 from coreherd_shared.idsets import format_idset
@@ -29,7 +29,11 @@ def _members(job: JobInfo) -> str:
     return ", ".join(f"{count} {state}" for state, count in job.members.items())
 
 
-def _run_time(job: JobInfo) -> str | None:
+def note(job: JobInfo) -> str:
+    return "; ".join(filter(None, [_members(job), *job.reasons[:1]]))
+
+
+def run_time(job: JobInfo) -> str | None:
     if job.started is None:
         return None
     return format_duration(max(0, (job.ended or time.time()) - job.started))
@@ -48,8 +52,13 @@ def jobs(parser: ArgumentParser, arguments: list[str]) -> None:
     else:
         rows = (
             (
-                *(job.id, job.name[:_WIDEST_NAME], job.user, job.state, job.queue, _run_time(job)),
-                "; ".join(filter(None, [_members(job), *job.reasons[:1]])),
+                job.id,
+                job.name[:_WIDEST_NAME],
+                job.user,
+                job.state,
+                job.queue,
+                run_time(job),
+                note(job),
             )
             for job in found
         )
@@ -76,7 +85,7 @@ def show(parser: ArgumentParser, arguments: list[str]) -> None:
         ("directory", job.directory or None),
         *(("output", path) for path in job.output_files),
         ("queue", job.queue),
-        ("run time", _run_time(job)),
+        ("run time", run_time(job)),
         ("time limit", job.time_limit and format_duration(job.time_limit)),
         ("priority", job.priority or None),
         *(("event", f"{format_moment(each.time)}  {each.what}") for each in job.events),
@@ -135,10 +144,22 @@ def wait(parser: ArgumentParser, arguments: list[str]) -> int:
     add_json_flag(parser)
     parsed = _parse_one(parser, arguments)
     with Client() as herd:
-        job = herd.job(parsed.id).wait()
+        handle = herd.job(parsed.id)
+        job = _wait_in_view(handle) if sys.stderr.isatty() else handle.wait()
     if parsed.json:
         print_json(job)
     return report_end(job)
+
+
+def _wait_in_view(job: Job) -> JobInfo:
+    looks = job.watch()
+    if (info := next(looks)).ended is not None:
+        return info
+    if not info.members:
+        return job.wait()
+    from coreherd._cli.progress import show_progress
+
+    return show_progress(info, looks)
 
 
 def logs(parser: ArgumentParser, arguments: list[str]) -> None:

@@ -6,14 +6,14 @@ import io
 import os
 import sys
 import warnings
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import coreherd
 from coreherd_shared.errors import ClusterUnavailableError, CoreherdError, InvalidRequestError
 from coreherd_shared.wording import printable, suggest
 
 # Name: the module that holds the function of that name, a summary, an example's arguments.
-_COMMANDS = {
+COMMANDS = {
     "up": ("personal", "start a personal cluster", "--detach"),
     "down": ("personal", "stop it, keeping its queue and history", ""),
     "run": ("launch", "run a command's tasks and copy their output", "-n 2 -c 10 -- ./solver"),
@@ -56,6 +56,16 @@ _COMMANDS = {
     "completion": ("completion", "print a shell's completion script", "bash"),
     "service": ("service", "run one daemon in the foreground", "allocator"),
 }
+_ACTION_EXAMPLES = {
+    "config check": "site.toml",
+    "config apply": "site.toml --replacing 4",
+    "config show": "--host node01 --config site.toml",
+    "config diff": "site.toml",
+    "config history": "--json",
+    "config get": "3",
+    "config rollback": "3",
+    "config import": "dirac.cfg",
+}
 # These exit with the job's status, so their own failures must not look like one.
 _RELAY_STATUS = ("run", "shell", "wait")
 _EXIT_OWN_FAILURE = 125
@@ -66,6 +76,16 @@ _EXIT_BROKEN_PIPE = 141
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, **settings: Any) -> None:
+        """argparse makes the parsers of a command's actions with this class too."""
+        name = prog.removeprefix("coreherd ")
+        self.example = f"{prog} {COMMANDS[name][2] if name in COMMANDS else _ACTION_EXAMPLES[name]}"
+        super().__init__(prog, allow_abbrev=False, **settings)
+
+    def format_help(self) -> str:
+        # An epilog would be wrapped, and so could not be copied.
+        return f"{super().format_help()}\nexample: {self.example.strip()}\n"
+
     def error(self, message: str) -> NoReturn:
         raise InvalidRequestError(f"{message}; see `{self.prog} --help`")
 
@@ -100,18 +120,21 @@ def _dispatch(name: str, arguments: list[str]) -> int:
     if name == "--version":
         print("coreherd", coreherd.__version__)
         return 0
+    if name == "help" and arguments and not arguments[0].startswith("-"):
+        name, arguments = arguments[0], [*arguments[1:], "--help"]
     if name in ("-h", "--help", "help"):
+        from coreherd._cli.output import print_table
+
         print("usage: coreherd COMMAND [--help]\n\nA batch scheduler for HPC clusters.\n")
-        print("\n".join(f"  {each:12}{entry[1]}" for each, entry in _COMMANDS.items()))
+        print_table((f"  {each}", entry[1]) for each, entry in COMMANDS.items())
+        print(f"\nexample: coreherd run {COMMANDS['run'][2]}")
         return 0
-    if name not in _COMMANDS:
-        raise InvalidRequestError(f"unknown command {name!r}; {suggest(name, _COMMANDS)}")
-    module, summary, example = _COMMANDS[name]
-    parser = Parser(
-        prog=f"coreherd {name}",
-        description=summary,
-        epilog=f"example: coreherd {name} {example}",
-        allow_abbrev=False,
-    )
+    if name not in COMMANDS:
+        raise InvalidRequestError(f"unknown command {name!r}; {suggest(name, COMMANDS)}")
+    return call_command(name, arguments, Parser)
+
+
+def call_command(name: str, arguments: list[str], kind: type[Parser]) -> int:
+    module, summary, _ = COMMANDS[name]
     command = getattr(importlib.import_module(f"coreherd._cli.{module}"), name.replace("-", "_"))
-    return command(parser, arguments) or 0
+    return command(kind(f"coreherd {name}", description=summary), arguments) or 0

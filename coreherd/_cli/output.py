@@ -1,9 +1,12 @@
 """Tables and JSON."""
 
 import json
+import shutil
+import sys
 from argparse import ArgumentParser
 from collections.abc import Iterable, Sequence
 
+from coreherd._cli.columns import lay_out
 from coreherd_shared.codec import to_plain
 from coreherd_shared.wording import printable
 
@@ -16,8 +19,9 @@ def print_json(value: object) -> None:
     print(json.dumps(to_plain(value)))
 
 
-def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
+def print_table(rows: Iterable[Sequence[object]]) -> None:
+    """A pipe gets a line for each row, however long."""
     cells = [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    for line in lay_out(cells, room):
+        print(line.rstrip())
