@@ -16,6 +16,8 @@ import structlog
 from coreherd._personal.redis_server import redis_command
 from coreherd_gateway.metrics import ClusterCollector
 from coreherd_shared.folder import ClusterFolder
+from coreherd_shared.gpus import GpuRequest
+from coreherd_shared.store import keys
 from coreherd_shared.store.connection import open_store
 from tests.stand_ins import Rig, StandInHost, tasks
 from tests.support import wait_until
@@ -28,15 +30,14 @@ WATCHED_SECONDS = 20
 
 def fill(store):
     rig = Rig(store)
-    hosts = [StandInHost(store, f"node{at:04}", CORES, gpus=4) for at in range(HOSTS)]
-    for host in hosts:
+    for at in range(HOSTS):
+        host = StandInHost(store, f"node{at:04}", CORES, gpus=4)
         host.beat(first=True)
+        store.redis.persist(keys.ALIVE % host.name)
     rig.deliver()
-    for at in range(RUNNING):
-        if at % 200 == 0:
-            for host in hosts:
-                host.beat()
-        rig.start(tasks(1, threads=HOSTS * CORES // RUNNING, time=3600 + at))
+    for _ in range(RUNNING):
+        rig.submit(tasks(1, threads=HOSTS * CORES // RUNNING, gpus=GpuRequest(1), time=3600))
+    rig.deliver()
     for at in range(WAITING):
         rig.submit(tasks(1 + at % SHAPES, time=600))
     rig.match()
@@ -97,7 +98,7 @@ def main():
             return process
 
         redis = start([*redis_command(folder), "--appendonly", "no"], folder.redis_socket)
-        fill(open_store(folder))
+        print(f"filled in {seconds(fill, open_store(folder)):.0f} s")
         gateway = start([COREHERD, "service", "gateway"], folder.gateway_socket)
         measure(cluster, {"the gateway": gateway, "Redis": redis})
 
