@@ -20,7 +20,7 @@ _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 # With seven colours, a letter comes back in the same one only after 364 jobs.
 _COLOURS = ("cyan", "yellow", "magenta", "green", "blue", "red", "white")
 _NOT_JOBS = {FREE: (".", "dim"), UNAVAILABLE: ("-", "dim"), SHARED: ("*", "bold")}
-_KEYS = "q quit  tab next list  arrows scroll  / find hosts"
+_KEYS = "q quit  tab next  arrows scroll  / find hosts"
 _LEGEND = ". free  - unavailable  * shared"
 # The summary, a title for each list, a header for the two of jobs, and the keys.
 _OTHER_ROWS = 7
@@ -38,11 +38,13 @@ def draw(view: View, width: int, height: int | None) -> list[Text]:
     about_hosts = [f"matching {view.find}"] * bool(view.find)
     about_hosts += [f"a mark is {cores_in_a_mark} cores"] * (cores_in_a_mark > 1)
     about_jobs = [f"of {printable(view.user)}"] if view.user else []
+    partly = len(view.hosts.rows) < sum(view.use.hosts.values())
+    about_running = about_jobs + ["on these hosts"] * partly
     lines = [
         _summary(view.use),
         _title("HOSTS", view.hosts, live and view.focus is view.hosts, about_hosts),
         *host_lines,
-        _title("RUNNING", view.running, live and view.focus is view.running, about_jobs),
+        _title("RUNNING", view.running, live and view.focus is view.running, about_running),
         *_running(view.running.rows, width),
         _title("WAITING", view.waiting, live and view.focus is view.waiting, about_jobs),
         *_waiting(view.waiting.rows, width),
@@ -124,11 +126,18 @@ def _running(jobs: list[JobInfo], width: int) -> Iterator[Text]:
 def _waiting(jobs: list[JobInfo], width: int) -> Iterator[Text]:
     def row(job: JobInfo) -> list[Cell]:
         age = format_duration(max(0, time.time() - job.submitted))
-        passing = [each.strip() for each in job.reasons if each not in job.lasting_reasons]
-        reasons = "; ".join(passing or job.reasons)[:width]
-        return [f"  {job.id}", _name(job, width), job.user, age, reasons]
+        return [f"  {job.id}", _name(job, width), job.user, age, _reasons(job)[:width]]
 
     return _table(["  ID", "NAME", "USER", "AGE", "REASON"], list(map(row, jobs)))
+
+
+def _reasons(job: JobInfo) -> str:
+    """On one line, which names each queue once."""
+    parts, subject = [], ""
+    for reason in [each for each in job.reasons if each not in job.lasting_reasons] or job.reasons:
+        parts.append(reason.removeprefix(subject))
+        subject = "".join(reason.partition(": ")[:2])
+    return "; ".join(parts)
 
 
 def _name(job: JobInfo, width: int) -> Text:

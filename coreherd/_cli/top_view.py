@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from coreherd import JobInfo
 from coreherd._gateway import GatewayConnections
-from coreherd_shared.overview import ClusterUse, HostMap, HostPage
+from coreherd_shared.overview import FREE, UNAVAILABLE, ClusterUse, HostMap, HostPage
 
 T = TypeVar("T")
 _FRESH_SECONDS = 1
@@ -27,8 +27,8 @@ class Pane(Generic[T]):
     def scroll(self, rows: int) -> None:
         self.first = max(0, min(self.first + rows, self.total - self.height))
 
-    def forget(self) -> None:
-        self.first, self._stale_from = 0, 0
+    def expire(self) -> None:
+        self._stale_from = 0
 
     def update(self) -> None:
         self.scroll(0)
@@ -44,32 +44,46 @@ class View:
     use: ClusterUse
 
     def __init__(self, gateway: GatewayConnections, user: str | None) -> None:
-        def hosts(first: int, count: int) -> tuple[int, list[HostMap]]:
-            page = gateway.ask(HostPage, "host_page", find=self.find, first=first, count=count)
-            self.use = page.use
-            return page.total, page.hosts
-
-        def jobs(running: bool) -> Pane[JobInfo]:
-            kind, chosen = tuple[int, list[JobInfo]], {"running": running, "user": user}
-            return Pane(
-                lambda first, count: gateway.ask(
-                    kind, "job_page", first=first, count=count, **chosen
-                )
-            )
-
-        self.hosts, self.running, self.waiting = Pane(hosts), jobs(True), jobs(False)
+        self._gateway = gateway
+        self._jobs_in_view: list[int] = []
+        self._running_in_all = 0
+        self.hosts = Pane(self._fetch_hosts)
+        # The running list is the key to the maps, so it follows the hosts in view.
+        self.running = Pane(lambda *rows: self._fetch_jobs(self._jobs_in_view, *rows))
+        self.waiting = Pane(lambda *rows: self._fetch_jobs(None, *rows))
         self.panes: list[Pane[Any]] = [self.hosts, self.running, self.waiting]
         self.focus = self.panes[0]
         self.user = user
         self.find = self.trouble = ""
         self.is_typing = self.is_closed = False
 
+    def _fetch_hosts(self, first: int, count: int) -> tuple[int, list[HostMap]]:
+        page = self._gateway.ask(HostPage, "host_page", find=self.find, first=first, count=count)
+        self.use, self._running_in_all = page.use, page.running
+        marks = {mark for host in page.hosts for cores in host.sockets for mark in cores}
+        if (jobs := sorted(marks - {FREE, UNAVAILABLE})) != self._jobs_in_view:
+            self._jobs_in_view = jobs
+            self.running.expire()
+        return page.total, page.hosts
+
+    def _fetch_jobs(
+        self, running: list[int] | None, first: int, count: int
+    ) -> tuple[int, list[JobInfo]]:
+        return self._gateway.ask(
+            tuple[int, list[JobInfo]],
+            "job_page",
+            running=running,
+            user=self.user,
+            first=first,
+            count=count,
+        )
+
     def update(self, rows: int) -> None:
         # Each list's height depends on how long the others are.
         for _ in range(2):
             for pane in self.panes:
                 pane.update()
-            heights = share_rows([pane.total for pane in self.panes], rows)
+            heights = share_rows([self.hosts.total, self._running_in_all, self.waiting.total], rows)
             for pane, height in zip(self.panes, heights, strict=True):
                 pane.height = height
 
@@ -103,8 +117,8 @@ class View:
             self._look_for((self.find + key)[:_LONGEST_FIND])
 
     def _look_for(self, text: str) -> None:
-        self.find = text
-        self.hosts.forget()
+        self.find, self.hosts.first = text, 0
+        self.hosts.expire()
 
 
 def share_rows(wanted: list[int], rows: int) -> list[int]:

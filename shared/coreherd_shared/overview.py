@@ -28,5 +28,6 @@ class HostMap(Struct, frozen=True):
 
 class HostPage(Struct, frozen=True):
     use: ClusterUse
+    running: int  # jobs, on all hosts
     total: int  # of the hosts that were asked for
     hosts: list[HostMap]

@@ -31,14 +31,14 @@ def test_top_shows_cores_by_job_and_follows_keys_size_and_time(site):
         assert terminal.cell(letter * 9).bg == terminal.cell(f"{letter} {wide.id}").bg != "default"
 
         terminal.type("/highmem\n")
-        assert "node02" not in terminal.shows("1, matching highmem", "fat01", "q quit")
+        assert "node02" not in terminal.shows("1, matching highmem", "fat01", "RUNNING 0, on these")
         terminal.type("\x1b")
         terminal.resize(30, 11)
         terminal.shows("[HOSTS] 1-2 of 5, a mark is 2", f"node01  up  {letter * 5} {letter * 5}")
         terminal.type("\x1b[F")
         terminal.shows("4-5 of 5", "node04")
         terminal.type("k\t")
-        terminal.shows("3-4 of 5", "[RUNNING]")
+        terminal.shows("3-4 of 5", "[RUNNING] 0")
 
         wide.cancel()
         terminal.shows("4/100 cores", "WAITING 0")

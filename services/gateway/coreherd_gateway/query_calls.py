@@ -59,15 +59,17 @@ def host_page(visit: Visit, find: _Text, first: _Row, count: _Rows) -> HostPage:
     chosen = overview.hosts_matching(cluster, find)
     jobs = visit.live.jobs_by_allocation(cluster)
     maps = [overview.host_map(host, cluster, jobs) for host in chosen[first : first + count]]
-    return HostPage(overview.use_of(cluster), len(chosen), maps)
+    return HostPage(overview.use_of(cluster), len(set(jobs.values())), len(chosen), maps)
 
 
 def job_page(
-    visit: Visit, running: bool, user: str | None, first: _Row, count: _Rows
+    visit: Visit, running: list[int] | None, user: str | None, first: _Row, count: _Rows
 ) -> tuple[int, list[JobInfo]]:
-    """For `top`: how many jobs hold cores, or else how many hold none, and a page of them."""
-    holding = set(visit.live.jobs_by_allocation(visit.live.current()).values())
-    total, ids = surveys.active_page(visit.store, user, holding, running, first, count)
+    """For `top`: a count and a page of the jobs named, or else of those that hold no core."""
+    named = running is not None
+    if running is None:
+        running = list(visit.live.jobs_by_allocation(visit.live.current()).values())
+    total, ids = surveys.active_page(visit.store, user, set(running), named, first, count)
     return total, _briefly(visit, ids)
 
 
