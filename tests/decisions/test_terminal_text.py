@@ -1,7 +1,6 @@
 """Help, completion, tables, and the parts of `top` and the progress bar that need no cluster."""
 
 import argparse
-import importlib.util
 import shlex
 from types import SimpleNamespace
 
@@ -18,8 +17,6 @@ from coreherd._cli.top_view import share_rows
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_help_ends_with_an_example_that_parses(command):
-    if not importlib.util.find_spec(f"coreherd._cli.{COMMANDS[command][0]}"):
-        pytest.skip("not written")
     parser = parser_of(command)
     actions = [each for each in parser._actions if isinstance(each, argparse._SubParsersAction)]
     parsers = [parser, *(each for action in actions for each in action.choices.values())]
