@@ -131,7 +131,7 @@ def test_a_job_from_before_a_reboot_is_lost_and_not_run_again(own_cluster):
     agent.suspend()
     keeper.kill()
     (state,) = (own_cluster.directory / "run/hosts").iterdir()
-    for record in state.iterdir():
+    for record in filter(Path.is_file, state.iterdir()):
         record.unlink()
     own_cluster.store().redis.delete(keys.OWNER % state.name)  # a reboot outlasts it
     agent.kill()
