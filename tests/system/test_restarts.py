@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from coreherd_shared import wire
 from coreherd_shared.store import keys
 from tests.support import wait_until
 from tests.system.cluster import is_gone, running, text_of, until_exists
@@ -88,6 +89,34 @@ def test_a_job_that_ends_while_its_agent_is_away_keeps_its_status(machine):
     assert Path("pid").read_text() == pid
 
 
+def test_a_job_that_ends_just_before_its_agent_is_killed_runs_once(machine):
+    agent = machine.daemon("agent")
+    job = machine.herd.submit(["sh", "-c", "echo $$ >> pid; exit 9"])
+    pid = text_of("pid")
+    agent.kill()
+    assert job.wait(30).exit_code == 9
+    machine.herd.submit(["true"]).wait(30)  # the next agent has looked round
+    assert Path("pid").read_text() == pid
+
+
+def test_a_submit_whose_reply_is_lost_makes_one_job(machine, monkeypatch):
+    receive, lost = wire.Channel.receive, []
+
+    def lose_the_first(channel):
+        reply = receive(channel)
+        if not lost:
+            lost.append(reply["result"])
+            raise ConnectionResetError
+        return reply
+
+    machine.herd.jobs()
+    monkeypatch.setattr(wire.Channel, "receive", lose_the_first)
+    job = machine.herd.submit(["sh", "-c", "echo once >> count"])
+    job.wait(30)
+    assert ([job.id], machine.herd.jobs()) == (lost, [])
+    assert Path("count").read_text() == "once\n"
+
+
 def test_a_killed_keepers_job_is_lost_and_leaves_nothing(machine):
     job = machine.herd.submit(["sh", "-c", "setsid sleep 60 & echo $PPID $$ $! > pids; sleep 60"])
     keeper, *tasks = text_of("pids").split()
@@ -131,8 +160,7 @@ def test_a_job_from_before_a_reboot_is_lost_and_not_run_again(own_cluster):
     agent.suspend()
     keeper.kill()
     (state,) = (own_cluster.directory / "run/hosts").iterdir()
-    for record in filter(Path.is_file, state.iterdir()):
-        record.unlink()
+    (state / "incarnation").unlink()
     own_cluster.store().redis.delete(keys.OWNER % state.name)  # a reboot outlasts it
     agent.kill()
     result = job.wait(30)
