@@ -52,8 +52,8 @@ class Channel:
         """To a gateway, which learns the length first, so that it can refuse without reading."""
         self.socket.sendall(len(request).to_bytes(LENGTH_BYTES) + request, socket.MSG_NOSIGNAL)
 
-    def fill(self) -> None:
-        """Read once. Raises ConnectionError when the other end has gone."""
+    def fill(self) -> int:
+        """Read once, and count the bytes. Raises ConnectionError when the other end has gone."""
         data, descriptors, _, _ = socket.recv_fds(self.socket, CHUNK, _MOST_DESCRIPTORS)
         if not data:
             raise ConnectionResetError("the connection was closed")
@@ -61,6 +61,7 @@ class Channel:
             os.set_inheritable(descriptor, False)
         self.descriptors += descriptors
         self._decoder.feed(data)
+        return len(data)
 
     def buffered(self) -> Iterator[Any]:
         return iter(self._decoder)

@@ -27,9 +27,13 @@ FOR_ADMINISTRATORS = {
     "restore_config": {"version": 0},
 }
 FOR_EVERYONE = {
-    "show": {"job": None},
-    "wait": {"job": None, "timeout": 0},
+    "show": {},
+    "wait": {"timeout": 0},
     "list_jobs": {"include_ended": True, "limit": 1000},
+    "wait_any": {"members": [], "timeout": 0},
+    "host_page": {"find": "", "first": 0, "count": 10},
+    "job_page": {"running": True, "first": 0, "count": 10},
+    "list_rows": {"selection": {"ended_since": 0}},
     "history": {"since": 0},
     "plan": {"options": {}},
     "hosts": {},
@@ -95,7 +99,7 @@ def test_no_answer_tells_another_user_a_secret(cluster, alice, bob, running):
     for job in (running, failed):
         assert SECRET in str(cluster.call(alice, "show", job=job))
         for name, arguments in FOR_EVERYONE.items():
-            named = {"job": job} if "job" in arguments else {}
+            named = {"job": job, "jobs": [int(job)]}  # a call ignores what it does not take
             answer = str(cluster.call(bob, name, **arguments | named))
             assert SECRET not in answer, name
             assert token not in answer, name

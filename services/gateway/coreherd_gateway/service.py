@@ -15,7 +15,7 @@ from coreherd_gateway.closing import Closing
 from coreherd_gateway.endings import Endings
 from coreherd_gateway.live_cluster import LiveCluster
 from coreherd_gateway.streams import Streams
-from coreherd_gateway.turnstile import Allowance, Turnstile
+from coreherd_gateway.turnstile import MOST_AWAITED, Allowance, Turnstile
 from coreherd_gateway.visit import Later, Visit
 from coreherd_shared import daemon, wire
 from coreherd_shared.errors import ClusterUnavailableError, InvalidRequestError
@@ -27,6 +27,9 @@ from coreherd_shared.store.connection import RETRY_SECONDS, Store
 _STACK_BYTES = 2**20
 _M_ARENA_MAX = -8
 _WATCHDOG_SECONDS = 5
+_TOO_MANY = InvalidRequestError(
+    f"your programs may wait for at most {MOST_AWAITED:,} jobs and members at once; end one"
+)
 # Of the kind that a client answers by asking again.
 _UNREAD = ClusterUnavailableError(
     "other commands of yours have not read their large replies; resume or end them"
@@ -91,9 +94,10 @@ class Gateway:
                     reply = dispatch.reply_to(partial(dispatch.call, visit, framing.decode(body)))
                 del body
             while isinstance(reply, Later):
-                reply = dispatch.reply_to(reply.finish)
+                with allowance.awaited.taking(reply.awaited) as fits:
+                    reply = dispatch.reply_to(reply.finish) if fits else dispatch.failure(_TOO_MANY)
             # With no time limit: the client may be suspended.
-            if not answering.enter_context(allowance.sending(len(reply))):
+            if not answering.enter_context(allowance.unread.taking(len(reply))):
                 reply = dispatch.failure(_UNREAD)
             connection.sendall(reply)
 

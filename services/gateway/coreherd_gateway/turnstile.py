@@ -10,9 +10,33 @@ from coreherd_shared.errors import InvalidRequestError
 MOST_CONNECTIONS = 1024  # of one user
 MOST_CONNECTIONS_IN_ALL = 16384
 _ASSURED_CONNECTIONS = 8  # of one user, however many the others have
+MOST_AWAITED = 500_000  # jobs and members, in all of one user's calls
 _MOST_UNREAD_BYTES = 2**26
 _WORKING = 2
 _BULKY = 2
+
+
+class Budget:
+    """Lets through whatever is negligible, and one thing of any size."""
+
+    def __init__(self, most: int, negligible: int) -> None:
+        self._most = most
+        self._negligible = negligible
+        self._lock = threading.Lock()
+        self._taken = 0
+
+    @contextlib.contextmanager
+    def taking(self, size: int) -> Iterator[bool]:
+        """Whether there was room."""
+        size = size if size > self._negligible else 0
+        with self._lock:
+            fits = not (size and self._taken and self._taken + size > self._most)
+            self._taken += size * fits
+        try:
+            yield fits
+        finally:
+            with self._lock:
+                self._taken -= size * fits
 
 
 class Allowance:
@@ -20,21 +44,8 @@ class Allowance:
         self.connections = 0
         self.working = threading.Semaphore(_WORKING)  # not held while a call only waits
         self.bulky = threading.Semaphore(_BULKY)  # large requests being read
-        self._lock = threading.Lock()
-        self._unread = 0
-
-    @contextlib.contextmanager
-    def sending(self, size: int) -> Iterator[bool]:
-        """Whether a reply may be kept until its client reads it. One of any size always may."""
-        with self._lock:
-            fits = self._unread + size <= _MOST_UNREAD_BYTES or not self._unread
-            counted = size if fits and size > wire.CHUNK else 0
-            self._unread += counted
-        try:
-            yield fits or size <= wire.CHUNK
-        finally:
-            with self._lock:
-                self._unread -= counted
+        self.unread = Budget(_MOST_UNREAD_BYTES, negligible=wire.CHUNK)  # of replies
+        self.awaited = Budget(MOST_AWAITED, negligible=100)
 
 
 class Turnstile:

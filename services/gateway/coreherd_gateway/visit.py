@@ -23,6 +23,7 @@ class Later(NamedTuple):
     """Returned by a call that must wait. The rest runs without the user's turn, or the request."""
 
     finish: Callable[[], object]
+    awaited: int = 1  # jobs and members, each of which takes memory meanwhile
 
 
 class Found(NamedTuple):
