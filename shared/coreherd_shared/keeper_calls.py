@@ -1,8 +1,9 @@
 """Calling a keeper. Programs that run once for each rank import this, so it stays light.
 
-A call opens with [token, {"type": name, ...}]; `steps.py` has the types.
+A call opens with [proof, {"type": name, ...}]; `steps.py` has the types.
 """
 
+import hmac
 import os
 import socket
 from collections.abc import Mapping
@@ -25,15 +26,21 @@ def stream_host() -> str:
     return os.environ.get("COREHERD_STREAM_HOST", "127.0.0.1")
 
 
-def dial(address: str, timeout: float = CONNECT_SECONDS) -> wire.Channel:
+def proof(token: str, place: str) -> str:
+    """Sent in place of the token. Any user may take a port that a keeper or gateway has left, and
+    must learn nothing there that is good elsewhere."""
+    return hmac.digest(os.fsencode(token), os.fsencode(place), "sha256").hex()
+
+
+def dial(address: str, timeout: float = CONNECT_SECONDS, largest: int = 0) -> wire.Channel:
     host, _, port = address.rpartition(":")
     connected = socket.create_connection((host, int(port)), timeout)
     connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return wire.Channel(connected)
+    return wire.Channel(connected, largest)
 
 
 def call_keeper(address: str, token: str, call: Mapping[str, object]) -> wire.Channel:
     channel = dial(address)
     channel.socket.settimeout(None)
-    channel.send([token, call])
+    channel.send([proof(token, address), call])
     return channel

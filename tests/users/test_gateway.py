@@ -183,3 +183,14 @@ def test_another_user_overtakes_a_flood(cluster, connections, alice, bob):
         channel.send_request(slow)
     assert_served(cluster, alice)
     assert len(answered(flood)) < len(flood) / 2
+
+
+def test_what_one_user_waits_for_is_limited(cluster, connections, alice, bob):
+    array = int(cluster.submit(bob, "--hold", "--array", "1-190000", "--", "true"))
+    members = [[array, list(range(1, 190_001))]]
+    channels = connections(bob, 3)
+    for channel in channels:
+        channel.send_request(request("wait_any", jobs=[], members=members))
+    (refused,) = wait_until(lambda: answered(channels), seconds=60)
+    assert "at most 500,000 jobs" in refused.receive()["message"]
+    assert cluster.call(alice, "wait_any", jobs=[], members=members, timeout=0) == []

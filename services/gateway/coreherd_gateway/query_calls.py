@@ -88,7 +88,8 @@ def wait(visit: Visit, job: str, timeout: float | None) -> Later:
 def wait_any(
     visit: Visit, jobs: list[int], members: list[tuple[int, list[int]]], timeout: float | None
 ) -> Later:
-    return Later(partial(await_any, visit, jobs, members, timeout))
+    awaited = len(jobs) + sum(1 + len(indexes) for _, indexes in members)
+    return Later(partial(await_any, visit, jobs, members, timeout), awaited)
 
 
 def history(

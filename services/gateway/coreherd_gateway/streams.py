@@ -15,15 +15,16 @@ from collections.abc import Iterator
 
 from coreherd_shared import wire
 from coreherd_shared.jobs import StreamAddress
+from coreherd_shared.keeper_calls import proof
 from coreherd_shared.store.connection import RETRY_SECONDS
 
 _TOKEN_BYTES = 16
-_GREETING_BYTES = len(wire.encode(secrets.token_hex(_TOKEN_BYTES)))
+_GREETING_BYTES = len(wire.encode(proof("", "")))
 _MOST_STRANGERS = 2048
 
 
 class Arrivals:
-    """The keepers of one `run` that have shown its token. Readable while there is one."""
+    """The keepers of one `run` that have proved to know its token. Readable while there is one."""
 
     def __init__(self, address: StreamAddress) -> None:
         self.address = address
@@ -67,12 +68,13 @@ class Streams:
     def expect(self) -> Iterator[Arrivals]:
         token = secrets.token_hex(_TOKEN_BYTES)
         arrivals = Arrivals(StreamAddress(self._host, self._listener.getsockname()[1], token))
-        self._expected[wire.encode(token)] = arrivals
+        greeting = wire.encode(proof(token, "from a keeper"))
+        self._expected[greeting] = arrivals
         try:
             yield arrivals
         finally:
             with self._lock:
-                self._expected.pop(wire.encode(token)).close()
+                self._expected.pop(greeting).close()
 
     def _serve(self) -> None:
         while True:
@@ -103,6 +105,7 @@ class Streams:
             greeting = stranger.recv(_GREETING_BYTES, socket.MSG_DONTWAIT)
             if arrivals := self._expected.get(greeting):
                 stranger.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                stranger.send(wire.encode(proof(arrivals.address.token, "from the gateway")))
                 arrivals.add(stranger)
                 return
         stranger.close()

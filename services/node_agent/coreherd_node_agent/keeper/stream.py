@@ -9,6 +9,8 @@ import termios
 from collections.abc import Callable
 from functools import partial
 
+import msgpack
+
 from coreherd_node_agent.keeper.loop import Loop
 from coreherd_node_agent.keeper.peer import Peer
 from coreherd_node_agent.keeper.shell import StartError
@@ -23,10 +25,12 @@ _END_OF_FILE = b"\x04"
 
 def dial(loop: Loop, address: StreamAddress) -> Peer:
     try:
-        channel = keeper_calls.dial(f"{address.host}:{address.port}")
-        channel.send(address.token)
+        channel = keeper_calls.dial(f"{address.host}:{address.port}", largest=wire.CHUNK)
+        channel.send(keeper_calls.proof(address.token, "from a keeper"))
+        if channel.receive() != keeper_calls.proof(address.token, "from the gateway"):
+            raise ValueError("another program has the port of its gateway")
         channel.receive()  # the client now has the connection, so will read it to the end
-    except OSError as error:
+    except (OSError, ValueError, msgpack.UnpackException) as error:
         raise StartError(f"cannot reach the `coreherd run` that submitted it: {error}") from None
     return Peer(loop, channel.socket)
 

@@ -10,7 +10,7 @@ from coreherd_node_agent.keeper.loop import Loop
 from coreherd_node_agent.keeper.peer import Peer
 from coreherd_shared import wire
 from coreherd_shared.codec import from_plain
-from coreherd_shared.keeper_calls import stream_host
+from coreherd_shared.keeper_calls import proof, stream_host
 from coreherd_shared.steps import Call
 
 Answer = Callable[[Peer, Call], None]
@@ -61,8 +61,8 @@ class Switchboard:
         return stranger
 
     def _check_token(self, stranger: socket.socket) -> None:
-        """Anyone can connect, so nothing is decoded until its first bytes prove to be the token."""
-        expected = wire.encode([self.token, None])[:-1]
+        """Anyone can connect, so nothing is decoded before the proof of its token."""
+        expected = wire.encode([proof(self.token, self.address), None])[:-1]
         try:
             opening = stranger.recv(len(expected), socket.MSG_PEEK | socket.MSG_DONTWAIT)
         except BlockingIOError:
@@ -81,7 +81,7 @@ class Switchboard:
     def _greet(self, peer: Peer, greeting: object) -> None:
         peer.on_message = lambda _message: None
         try:
-            _token, call = from_plain(greeting, tuple[str, Call])
+            _proof, call = from_plain(greeting, tuple[str, Call])
         except ValueError:
             peer.close()
             return
