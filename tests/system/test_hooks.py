@@ -6,6 +6,7 @@ import pytest
 
 from coreherd_node_agent.hooks import run_hook
 from tests.support import wait_until
+from tests.system.cluster import text_of
 
 
 @pytest.fixture
@@ -57,6 +58,15 @@ def test_an_epilog_past_its_limit_drains_the_host_but_spares_the_job(machine, co
     configure('hook_time_limit = "1s"', epilog="echo unmounting; sleep 1d")
     assert machine.herd.submit(["true"]).wait(30).state == "completed"
     assert "the epilog did not end within 1s: unmounting" in drained(machine)
+
+
+def test_an_agent_that_is_stopped_lets_an_epilog_finish(machine, configure):
+    configure(epilog="echo ran >>log; sleep 1.5")  # longer than it waits for anything else
+    job = machine.herd.submit(["true"])
+    text_of("log")
+    machine.daemon("service", "agent").terminate()
+    assert job.wait(30).state == "completed"
+    assert text_of("log") == "ran\n"
 
 
 def test_a_host_is_out_of_service_while_its_health_check_fails(machine, configure):

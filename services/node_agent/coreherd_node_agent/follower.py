@@ -51,6 +51,7 @@ class Surroundings(NamedTuple):
 class Follower:
     def __init__(self, here: Surroundings, assignment: Assignment, journal: Journal) -> None:
         self.has_keeper = False
+        self.in_epilog = False  # until its end has been reported
         self._here = here
         self._assignment = assignment
         self._journal = journal
@@ -82,8 +83,10 @@ class Follower:
             time.sleep(RETRY_SECONDS)
         if not self._news.finished:
             self._take_over()
+        epilog = self._assignment.share.hooks.epilog
+        self.in_epilog = bool(epilog)
         self._here.gpus.release(self._assignment)
-        self._drain = self._run_hook("epilog", self._assignment.share.hooks.epilog)
+        self._drain = self._run_hook("epilog", epilog)
         self._report()
         self._here.gpus.forget(self._assignment)
         self._here.files.forget(self._assignment.id)

@@ -27,6 +27,8 @@ from coreherd_shared.store.connection import Store
 _UNKNOWN = Orders(stop="the cluster no longer knows this job")
 _NO_JOURNAL = "no journal"
 _LAST_REPORT_SECONDS = 0.5
+# The next agent would run it again. `up` allows a daemon 15 s to stop.
+_LAST_EPILOG_SECONDS = 10
 
 
 class Agent:
@@ -158,6 +160,10 @@ class Agent:
             self._changed.wait_for(
                 lambda: all(each.has_keeper for each in self._followers.values()),
                 _LAST_REPORT_SECONDS,
+            )
+            self._changed.wait_for(
+                lambda: not any(each.in_epilog for each in self._followers.values()),
+                _LAST_EPILOG_SECONDS,
             )
 
 
