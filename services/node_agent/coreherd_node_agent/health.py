@@ -19,6 +19,8 @@ class Health:
         self._check: HealthCheck | None = None
         self._changed = threading.Event()
         self.known.set()
+
+    def start(self) -> None:
         threading.Thread(target=self._run, daemon=True).start()
 
     def follow(self, check: HealthCheck | None) -> None:

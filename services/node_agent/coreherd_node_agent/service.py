@@ -40,7 +40,7 @@ class Agent:
         keepers = Keepers(folder)
         self.gpus = CardCare(folder, files, keepers, self._on_news)
         self._here = Surroundings(store, folder, files, keepers, self.gpus, not hardware.simulated)
-        self._health = Health(host, self._on_news)
+        self.health = Health(host, self._on_news)
         self._followers: dict[str, Follower] = {}
         self._stale: set[str] | None = None  # followed, but no longer ours; None until known
         self._changed = threading.Condition()
@@ -127,12 +127,12 @@ class Agent:
     def _describe(self) -> None:
         # The shepherd decides this, and may start after us, or again in another cgroup.
         confinement = "cgroup" if recorded_tree(self._here.folder) else "psutil"
-        checked = self._health.known.is_set()
+        checked = self.health.known.is_set()
         hardware = structs.replace(
             self._hardware,
             confinement=confinement,
             cards=self.gpus.watch.cards,
-            fault=self._health.fault,
+            fault=self.health.fault,
         )
         # Attempts that were given up for lost still hold cores that the cluster takes for free.
         with self._changed:
@@ -142,7 +142,7 @@ class Agent:
     def beat(self) -> None:
         self._stale = None
         self.presence.beat(self.gpus.watch.readings)
-        self._health.follow(health_checks.read(self._store, self._host))
+        self.health.follow(health_checks.read(self._store, self._host))
         assigned = host_side.assigned(self._store, self._host)
         with self._changed:
             followed = set(self._followers)
@@ -174,6 +174,7 @@ def serve(folder: ClusterFolder, host: str, simulated: bool) -> None:
     # Nothing is taken under a name before it is known to be ours.
     daemon.once_redis_answers(lambda: agent.presence.beat({}))
     daemon.hold_stop_signals()
+    agent.health.start()
     is_well = daemon.start_worker(agent.broker)
     if not simulated:
         agent.gpus.start()
