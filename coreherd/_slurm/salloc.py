@@ -38,6 +38,6 @@ def allocate(command: list[str], given: Given, pty: bool, announce: bool) -> int
             lambda options: herd.hold_for(command, given, options, pty, on_wait, on_start),
         )
     if ended.reasons and not ended.reasons[0].startswith("it exited with status"):
-        tell(f"error: job {ended.id}: {ended.reasons[0]}")
+        tell(f"error: job {ended.id}: {translation.respelled(ended.reasons[0])}")
     say(f"Relinquishing job allocation {ended.id}")
     return ended.exit_code or int(ended.state != "completed")

@@ -1,6 +1,7 @@
 """scontrol."""
 
 import os
+import signal
 import time
 
 from coreherd import InvalidRequestError, Job, UnknownJobError
@@ -42,6 +43,8 @@ def main(arguments: list[str]) -> int:
         if (verb := verb.lower()) in _ACTIONS:
             if not (jobs := parse_ids(word.lower().removeprefix("jobid=") for word in rest)):
                 raise InvalidRequestError(f"{verb} needs a job's id")
+            # A job that requeues itself has us sent TERM, which submitit would take for a failure.
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
             for job in jobs:
                 _ACTIONS[verb](herd.job(native(job)))
         elif verb == "update":

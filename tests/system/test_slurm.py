@@ -85,6 +85,14 @@ def test_signals_reach_the_steps_or_the_script_and_a_requeued_job_keeps_its_outp
     assert words == ["up", "task", "script", "up"]
 
 
+def test_a_job_that_requeues_itself_hears_that_it_worked(slurm):
+    script = (
+        "[ -e status ] && exit\ntrap : TERM\nscontrol requeue $SLURM_JOB_ID\necho $? > status\n"
+    )
+    completed(slurm.sbatch(script=script))
+    assert Path("status").read_text() == "0\n"
+
+
 def test_export_holds_variables_back_and_a_nested_job_inherits_none_of_its_parents(slurm):
     Path("inner.sh").write_text("echo $A $B $C ${SLURM_ARRAY_TASK_ID-no} ${SLURM_NTASKS-no}\n")
     nested = "sbatch -W -o inner inner.sh"
