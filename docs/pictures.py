@@ -10,7 +10,7 @@ from tests.support import CHECKOUT, wait_until
 from tests.system.cluster import COREHERD, Cluster
 from tests.terminal import Terminal
 
-PLAN = "plan --config examples/site.toml -n 4 -c 4"
+PLAN = "plan --config examples/site.toml -n 2 -c 10"
 JOBS = [
     {"name": "weather", "tasks": 20},
     {"name": "train", "tasks": 2, "threads": 4, "gpus": 2},

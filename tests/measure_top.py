@@ -61,10 +61,10 @@ def page_down(terminal, title):
 def measure(cluster, daemons):
     with Terminal([COREHERD, "top"], cluster.environment, 120, 40) as terminal:
         print(f"first screen: {seconds(terminal.shows, 'q quit'):.2f} s")
-        for title in ("[HOSTS]", "[RUNNING]", "[WAITING]"):
+        for title in ("[HOSTS]", "[WAITING]"):
             times = [seconds(page_down, terminal, title) for _ in range(15)]
             print(f"page down in {title}: {statistics.median(times):.2f} s, worst {max(times):.2f}")
-            terminal.type("\t")
+            terminal.type("\t\t")
         processes = {"top": terminal.process} | daemons
         used = {name: _cpu(process) for name, process in processes.items()}
         until = time.monotonic() + WATCHED_SECONDS

@@ -13,6 +13,8 @@ from coreherd._cli.completion import candidates, parser_of
 from coreherd._cli.main import COMMANDS
 from coreherd._cli.progress import describe
 from coreherd._cli.top_view import share_rows
+from docs.pictures import picture_of_plan
+from tests.support import CHECKOUT
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -87,3 +89,8 @@ def test_time_left_comes_from_the_members_that_ran():
     assert describe(SimpleNamespace(members={"pending": 9}, started=None), 0).plain == (
         "0/9, 0 running"
     )
+
+
+def test_the_picture_of_plan_is_current():
+    """`python -m docs.pictures` makes it again."""
+    assert (CHECKOUT / "docs/plan.svg").read_text() == picture_of_plan()
