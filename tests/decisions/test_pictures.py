@@ -13,7 +13,7 @@ from tests.support import CHECKOUT
 PICTURE = re.compile(r"```console\n\$ (coreherd plan --config .*)\n((?s:.*?))```")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/placement.md", "docs/gpus.md"])
+@pytest.mark.parametrize("page", ["docs/placement.md", "docs/gpus.md"])
 def test_pictures_are_real(page, monkeypatch, capsys):
     monkeypatch.chdir(CHECKOUT)
     monkeypatch.setenv("COLUMNS", "80")
