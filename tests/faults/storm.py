@@ -1,5 +1,6 @@
 """Faults in a seeded order, each dealt while work is flowing."""
 
+import contextlib
 import itertools
 import random
 import time
@@ -7,6 +8,8 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
+
+import psutil
 
 from coreherd_node_agent.keeper.processes import MARKER
 from coreherd_shared import accounting
@@ -51,6 +54,12 @@ def _plan(lab, chance, long_share):
             past_heartbeat = chance.random() < long_share
             seconds = chance.uniform(0.2, 3) + (SILENT_SECONDS + 3) * past_heartbeat
             yield chance.choice(faults[name]), seconds
+
+
+def _is_task(process):
+    with contextlib.suppress(psutil.Error):
+        return MARKER in process.environ()
+    return False
 
 
 class Storm:
@@ -99,8 +108,9 @@ class Storm:
             if service.process.poll() is not None:
                 found.append(f"the {kind} of {machine.name} died by itself; see {service.log}")
         for host in lab.hosts.values():
-            left = (each for each in host.processes() if MARKER in each.environ())
-            found += [f"{each} is left on {host.name}" for each in left]
+            found += [
+                f"{each} is left on {host.name}" for each in host.processes() if _is_task(each)
+            ]
         found += [f"{each.name} is drained" for each in lab.herd.hosts() if each.state == "drained"]
         wait_until(lambda: list(lab.folder.glob("*/run/hosts/*/*.journal")), lambda left: not left)
         wait_until(lambda: not store.redis.exists(keys.UNACCOUNTED), seconds=PATIENCE_SECONDS)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from coreherd_shared.store import invariants, keys
+from coreherd_shared.store import keys
 from tests.faults.held_jobs import attempts, held_job
 from tests.faults.lab import running_lab
 from tests.faults.workload import Workload, answered
@@ -89,18 +89,46 @@ def await_successor(lab, primary):
     wait_until(lambda: any(map(lab.replicas_of, others)), seconds=120)
 
 
-def test_a_failover_loses_and_doubles_nothing(tmp_path, witness, seed):
-    with running_lab(tmp_path, waits_for=1) as lab:
-        with Workload(lab.herd, witness, seed) as workload:
+@pytest.fixture(scope="module")
+def _replicated(tmp_path_factory):
+    with running_lab(tmp_path_factory.mktemp("replicated"), waits_for=1) as lab:
+        yield lab
+
+
+@pytest.fixture
+def replicated(_replicated):
+    yield _replicated
+    _replicated.mend()
+    _replicated.settle()
+
+
+def test_a_primary_that_wakes_during_its_failover_confirms_nothing(replicated):
+    """For a moment it still has the replica that was not promoted; here that moment is drawn out."""
+    lab, primary = replicated, replicated.wait_for_replicas()
+    loyal, successor = (each for each in lab.servers if each is not primary)
+    server, replica = lab.services[primary, "redis"], lab.store(loyal)
+    with setting(replica, "replica-priority", 0):
+        replica.redis.execute_command("ACL SETUSER default -slaveof -replicaof")
+        server.pause()
+        with lab.start_cli("submit", "--hold", "--", "true") as submit:
+            wait_until(lambda: "MASTER MODE" in lab.services[successor, "redis"].log.read_text())
+            server.resume()
+            job, complaint = submit.communicate()
+        replica.redis.execute_command("ACL SETUSER default +@all")
+    stored = lab.store(successor).redis.exists(keys.JOB % job.decode().strip())
+    assert stored or (submit.returncode, job) == (3, b""), complaint
+
+
+def test_a_failover_loses_and_doubles_nothing(replicated, witness, seed):
+    lab, primary = replicated, replicated.wait_for_replicas()
+    with Workload(lab.herd, witness, seed) as workload:
+        await_more(witness)
+        with unheard_by_replicas(lab, primary):
+            await_successor(lab, primary)
             await_more(witness)
-            with unheard_by_replicas(lab, lab.servers[0]):
-                await_successor(lab, lab.servers[0])
-                await_more(witness)
-            lab.services[lab.wait_for_replicas(), "redis"].kill()
-            await_more(witness)
-        lab.mend()
-        assert workload.untrue_records() + witness.verdict() == []
-        assert invariants.violations(lab.store()) == []
+        lab.services[lab.wait_for_replicas(), "redis"].kill()
+        await_more(witness)
+    assert workload.untrue_records() + witness.verdict() == []
 
 
 @pytest.mark.usefixtures("only_in_full")

@@ -31,11 +31,14 @@ class UnconfirmedError(redis.ConnectionError):
 
 
 class Store:
-    def __init__(self, client: redis.Redis, replicas: int = 0) -> None:
+    def __init__(
+        self, client: redis.Redis, replicas: int = 0, sentinels: Sentinels | None = None
+    ) -> None:
         # redis-py types each reply as a union of all that it could ever be.
         self.redis: Any = client
         self.replicas = replicas
         self.connections_made = 0
+        self._sentinels = sentinels
         self._scripts: dict[str, Any] = {}
 
     def run(self, script: str, /, **arguments: object) -> Any:
@@ -46,11 +49,14 @@ class Store:
         """As `run`, for a change that somebody will act on: it must outlast a failover."""
         if not self.replicas:
             return self.run(script, **arguments)
+        term = self._sentinels and self._sentinels.term()
         # WAIT covers only what its own connection has written.
         pipeline = self._call(self.redis.pipeline(transaction=False), script, arguments)
         reply, copies = pipeline.wait(self.replicas, _REPLICA_WAIT_MS).execute()
         if copies < self.replicas:
             raise UnconfirmedError(f"{copies} of {self.replicas} replicas have the change")
+        if self._sentinels and term and not self._sentinels.has_lasted(term):
+            raise UnconfirmedError("too few Sentinels vouch for the primary")
         return reply
 
     def run_each(self, script: str, calls: Iterable[Mapping[str, object]]) -> list[Any]:
@@ -117,19 +123,20 @@ def open_store(folder: ClusterFolder) -> Store:
 
     try:
         replicas = parse_count(os.environ.get("COREHERD_REDIS_REPLICAS") or 0)
-        if sentinels := os.environ.get("COREHERD_REDIS_SENTINELS", "").split():
-            client = _through_sentinels(url, sentinels, options, count)
+        sentinels = None
+        if urls := os.environ.get("COREHERD_REDIS_SENTINELS", "").split():
+            client, sentinels = _through_sentinels(url, urls, options, count)
         else:
             client = redis.Redis.from_url(url, redis_connect_func=count, **options)
     except ValueError as error:
         raise ConfigError(f"a COREHERD_REDIS_* variable is wrong: {error}") from None
-    store = Store(client, replicas)
+    store = Store(client, replicas, sentinels)
     return store
 
 
 def _through_sentinels(
     url: str, sentinels: list[str], options: dict[str, Any], on_connect: Callable[[Any], None]
-) -> redis.Redis:
+) -> tuple[redis.Redis, Sentinels]:
     """The host in `url` is then the name under which the Sentinels know the primary."""
     given: dict[str, Any] = redis.connection.parse_url(url)  # type: ignore[no-untyped-call]
     given.pop("port", None)
@@ -141,11 +148,10 @@ def _through_sentinels(
     watch: Any = Sentinels([redis.Redis.from_url(each, **quick) for each in sentinels], name)
 
     def connected(connection: Any) -> None:
-        watch.note_connection(connection)
+        watch.admit(connection)
         on_connect(connection)
 
-    client: redis.Redis = watch.master_for(name, redis_connect_func=connected, **options | given)
-    return client
+    return watch.master_for(name, redis_connect_func=connected, **options | given), watch
 
 
 def check_schema(store: Store) -> None:
