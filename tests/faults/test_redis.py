@@ -103,7 +103,7 @@ def replicated(_replicated):
 
 
 def test_a_primary_that_wakes_during_its_failover_confirms_nothing(replicated):
-    """For a moment it still has the replica that was not promoted; here that moment is drawn out."""
+    """For a moment it still has the replica that was not promoted; here that is drawn out."""
     lab, primary = replicated, replicated.wait_for_replicas()
     loyal, successor = (each for each in lab.servers if each is not primary)
     server, replica = lab.services[primary, "redis"], lab.store(loyal)

@@ -5,6 +5,7 @@ the ledger.
 """
 
 from collections import Counter
+from itertools import product
 from unittest import mock
 
 from hypothesis import Phase, settings
@@ -161,7 +162,7 @@ class Cluster(RuleBasedStateMachine):
         self.runs = Counter()  # by job, position and first rank
         self.spare_runs = Counter()  # by job: how often a member may run after its first time
         self.completed = set()
-        self.retries, self.ends = {}, {}
+        self.retries, self.ranks, self.ends = {}, {}, {}
         self.held = {}  # by job: how often it had been placed by then
         for host in self.hosts:
             host.rejoin()
@@ -195,6 +196,7 @@ class Cluster(RuleBasedStateMachine):
         job = self.rig.submit(**details)
         assert self.rig.submit(**details) == job
         self.jobs.append(job)
+        self.ranks[job] = range(kind.get("request", tasks(1)).min_tasks)
         self.spare_runs[job] = self.retries[job] = retries
 
     @rule(choice=choices, member=st.none() | choices)
@@ -363,7 +365,7 @@ class Cluster(RuleBasedStateMachine):
             if size and (ended or job in self.ends):
                 assert self.ends.setdefault(job, (state, ended)) == (state, ended)
             if state == b"completed":
-                assert {(job, each, 0) for each in range(int(size))} <= self.completed
+                assert set(product([job], range(int(size)), self.ranks[job])) <= self.completed
 
     def a_held_job_is_not_placed(self):
         for job, before in self.held.items():

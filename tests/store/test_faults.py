@@ -8,7 +8,7 @@ from coreherd_shared.broker import MOST_DELIVERIES, StreamsBroker
 from coreherd_shared.jobs import Outcome
 from coreherd_shared.store import connection, host_side, jobs, keys, upkeep
 from coreherd_shared.store.mirror import ClusterMirror
-from tests.stand_ins import FAILED, StandInHost, offer, submission, tasks
+from tests.stand_ins import FAILED, STOPPED, StandInHost, offer, submission, tasks
 from tests.support import wait_until
 
 WIDE = tasks(2, nodes=2)
@@ -96,6 +96,19 @@ def test_a_reboot_before_the_order_to_go_costs_nothing(rig, a, b):
     b.give_back(b.only)
     rig.deliver()
     assert (a.jobs(), b.jobs()) == ([job], [job])
+
+
+def test_a_requeued_job_runs_again_though_one_of_its_hosts_had_completed(rig, a, b):
+    job = rig.start(WIDE)
+    for host in (a, b):
+        host.report(host.only, prepared=True)
+    rig.deliver()
+    a.finish(a.only)
+    rig.deliver()
+    jobs.requeue(rig.store, rig.job(job), None, False)
+    b.finish(b.only, STOPPED)
+    rig.deliver()
+    assert (rig.job(job).state, a.jobs(), b.jobs()) == ("pending", [job], [job])
 
 
 def test_an_agent_whose_name_was_taken_over_can_take_nothing(rig, a):

@@ -114,8 +114,17 @@ def set_held(store: Store, job: int, hold: bool, by: Authority) -> Done:
 
 
 def requeue(store: Store, job: JobRecord, position: int | None, failed: bool) -> Done:
-    mail = job.spec.mail is not None
-    return _do(store, "requeue", job.id, position=position_text(position), failed=failed, mail=mail)
+    reason = "it was requeued"
+    return _do(
+        store,
+        "requeue",
+        job.id,
+        position=position_text(position),
+        failed=failed,
+        mail=job.spec.mail is not None,
+        reason=reason,
+        outcome=pack(Outcome("cancelled", EXIT_CANCELLED, reason)),
+    )
 
 
 def send_signal(store: Store, job: int, position: int | None, number: int) -> Done:

@@ -8,13 +8,7 @@ local job_key = K.JOB:format(job)
 call('HINCRBY', K.CLUSTER, 'openings', 0)
 if not call('ZSCORE', K.ACTIVE_JOBS, job) then return 0 end
 
-local function stop_allocation(id)
-  -- One that is already stopping has its outcome.
-  if spans_hosts(id) and call('HEXISTS', K.ALLOCATION:format(id), 'stop') == 0 then
-    propose_outcome(id, 'cancelled', outcome)
-  end
-  stop(id, args.reason)
-end
+local function stop_allocation(id) cut_short(id, args.reason, outcome) end
 
 local function cancel_whole()
   if not cancel_waiting(job, outcome) then return end

@@ -55,7 +55,7 @@ end
 local function interrupt(id)
   call('HSET', K.ALLOCATION:format(id), position and 'requeue:' .. position or 'requeue', 1)
   if position and not spans_hosts(id) then return order(id, 'cancel:' .. position, 1) end
-  stop(id, 'it was requeued')
+  cut_short(id, args.reason, opaque(args.outcome))
 end
 
 local function reopen()

@@ -56,3 +56,14 @@ local function propose_outcome(id, state, outcome)
     call('HSET', K.ALLOCATION:format(id), 'end_state', state, 'outcome', outcome)
   end
 end
+
+local function spans_hosts(id) return call('HGET', K.ALLOCATION:format(id), 'hosts'):find(' ') end
+
+-- Stop it from outside, so that the success of some hosts does not pass for that of all. One that
+-- is already stopping has its outcome.
+local function cut_short(id, reason, outcome)
+  if spans_hosts(id) and call('HEXISTS', K.ALLOCATION:format(id), 'stop') == 0 then
+    propose_outcome(id, 'cancelled', outcome)
+  end
+  stop(id, reason)
+end

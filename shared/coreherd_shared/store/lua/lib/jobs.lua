@@ -95,5 +95,3 @@ local function holder_of(job, position)
     if call('SISMEMBER', K.ALLOCATION_MEMBERS:format(id), position) == 1 then return id end
   end
 end
-
-local function spans_hosts(id) return call('HGET', K.ALLOCATION:format(id), 'hosts'):find(' ') end
