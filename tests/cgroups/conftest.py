@@ -9,6 +9,8 @@ import pytest
 
 from coreherd_node_agent.cgroup import Cgroup
 from tests.cgroups.support import PATIENCE, PROCESS_LIMIT, jobs_in, within
+from tests.gpu.driver import StandInDriver, build_library
+from tests.gpu.mps import StandInMps
 from tests.support import wait_until
 from tests.system.cluster import COREHERD, Cluster
 
@@ -74,9 +76,17 @@ def tree(parent_group):
 
 
 @pytest.fixture(scope="package")
-def _cluster(tree, tmp_path_factory):
+def mps(tmp_path_factory):
+    return StandInMps(tmp_path_factory.mktemp("mps"))
+
+
+@pytest.fixture(scope="package")
+def _cluster(tree, mps, tmp_path_factory):
     cluster = Cluster(tmp_path_factory.mktemp("confined"))
     environment = cluster.environment | {"COREHERD_PROCESSES_PER_CORE": str(PROCESS_LIMIT)}
+    nvml = tmp_path_factory.mktemp("nvml")
+    environment |= StandInDriver(build_library(nvml), nvml).environment
+    environment["PATH"] = f"{mps.folder}:{environment['PATH']}"
     subprocess.run(within(tree, COREHERD, "up", "--detach"), env=environment, check=True)
     yield cluster
     cluster.herd.down()

@@ -9,7 +9,7 @@ import pytest
 from tests.cgroups.support import PATIENCE, within
 from tests.support import wait_until
 
-pytestmark = pytest.mark.timeout(PATIENCE)
+pytestmark = pytest.mark.timeout(3 * PATIENCE)
 
 CLAIM = """
 import os, sys

@@ -1,43 +1,23 @@
 """Where an MPS daemon runs, on the stand-ins for NVML and MPS."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.cgroups.support import PATIENCE, jobs_in, within
-from tests.gpu.driver import StandInDriver, build_library
-from tests.gpu.mps import StandInMps
+from tests.cgroups.support import PATIENCE, jobs_in
 from tests.support import wait_until
-from tests.system.cluster import COREHERD, Cluster, is_gone
+from tests.system.cluster import is_gone
 
 pytestmark = pytest.mark.timeout(3 * PATIENCE)
-
-
-@pytest.fixture
-def mps(tmp_path_factory):
-    return StandInMps(tmp_path_factory.mktemp("mps"))
-
-
-@pytest.fixture
-def herd(empty_group, mps, tmp_path, tmp_path_factory, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(mps.folder), prepend=":")
-    cluster = Cluster(tmp_path_factory.mktemp("gpu-host"))
-    environment = cluster.environment | StandInDriver(build_library(tmp_path), tmp_path).environment
-    subprocess.run(within(empty_group, COREHERD, "up", "--detach"), env=environment, check=True)
-    try:
-        wait_until(lambda: cluster.herd.hosts()[0].gpus, seconds=PATIENCE)
-        yield cluster.herd
-    finally:
-        cluster.herd.down()
 
 
 def group_of(pid):
     return Path(Path(f"/proc/{pid}/cgroup").read_text().strip()).name
 
 
-def test_a_daemon_is_outside_its_jobs_groups_and_outlives_the_first(herd, mps, empty_group):
+def test_a_daemon_is_outside_its_jobs_groups_and_outlives_the_first(cluster, mps, tree):
+    herd = cluster.herd
+
     def share(until):
         before = len(mps.events("attached"))
         job = herd.submit(mps.client(until), gpu_map="0", gpu_share=50, memory="100M")
@@ -45,6 +25,7 @@ def test_a_daemon_is_outside_its_jobs_groups_and_outlives_the_first(herd, mps, e
 
     if len(herd.hosts()[0].cores) < 2:
         pytest.skip("needs two cores")
+    wait_until(lambda: herd.hosts()[0].gpus, seconds=PATIENCE)
     (first, client), (second, _) = share("first"), share("second")
     (daemon,) = mps.events("started")
     assert group_of(client["pid"]).startswith(f"coreherd-job-{first.id}-")
@@ -55,4 +36,4 @@ def test_a_daemon_is_outside_its_jobs_groups_and_outlives_the_first(herd, mps, e
     assert not is_gone(client["server"])
     Path("second").touch()
     assert second.wait(PATIENCE).state == "completed"
-    assert jobs_in(empty_group) == []
+    assert jobs_in(tree) == []
