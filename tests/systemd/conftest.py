@@ -26,6 +26,10 @@ def machine():
     accounts.install(first)
     Path("/usr/local/bin/redis-server").unlink(missing_ok=True)
     os.symlink(find_redis(), "/usr/local/bin/redis-server")
+    # Python can take minutes to start in an emulator.
+    slowly = Path("/etc/systemd/system/coreherd-.service.d/emulated.conf")
+    slowly.parent.mkdir()
+    slowly.write_text("[Service]\nTimeoutStartSec=900\n")
     install("controller", "localhost", "--venv", first)
     install("compute", "-", "--venv", first, input=run("coreherd", "invite", "node1").stdout)
     with accounts.temporary_accounts() as made:

@@ -35,7 +35,8 @@ def test_a_job_is_its_users_and_has_nothing_of_a_daemons(machine):
     seen = machine.as_user("run", "--", "sh", "-c", script)
     assert seen.startswith(f"{machine.user.name}\n")
     assert "/coreherd-shepherd.service/coreherd-job-" in seen
-    for of_a_daemon in ("REDIS", "NOTIFY_SOCKET", "INVOCATION_ID", "COREHERD_DIR", " _ses:"):
+    # The last is the key that systemd leaves in a unit's keyring.
+    for of_a_daemon in ("REDIS", "NOTIFY_SOCKET", "INVOCATION_ID", "COREHERD_DIR", "invocation_id"):
         assert of_a_daemon not in seen
     assert "REDIS" not in str(psutil.Process(HOST.holder("shepherd").pid).environ())
     readable = run(
@@ -91,7 +92,9 @@ def test_a_login_host_joins_with_its_own_invitation(machine, tmp_path):
     text = run("coreherd", "invite", "login1", "--role", "login").stdout
     invitation.write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert "for the role login" in install("compute", invitation, status=2).stderr
+    agent = unit("agent", "MainPID")
     install("login", invitation, "--venv", machine.venv)
+    assert unit("agent", "MainPID") == agent
     run("coreherd", "invite", "localhost", "--role", "login", "--revoke")
     assert machine.as_user("run", "--", "echo", "through") == "through\n"
 
