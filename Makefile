@@ -61,7 +61,8 @@ lint: $(VENV)/.installed
 	$(VENV)/bin/lint-imports
 
 bench: setup
-	$(VENV)/bin/python -m benchmarks.throughput
+	$(VENV)/bin/pip install --quiet matplotlib
+	$(VENV)/bin/python -m benchmarks $(ONLY)
 
 setup: $(VENV)/.installed
 	@sh deploy/get-redis.sh .tools/redis $(VENV)/bin

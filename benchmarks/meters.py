@@ -1,0 +1,39 @@
+"""Time, CPU and memory, of calls and of other processes."""
+
+import re
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+MEGABYTE = 10**6
+_PROCESS_CLOCK = 2
+
+
+def seconds_for(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def cpu_seconds(pids: Iterable[int]) -> float:
+    """By the clock that clock_getcpuclockid gives, which is finer than the ticks in /proc."""
+    return sum(time.clock_gettime(~pid << 3 | _PROCESS_CLOCK) for pid in pids)
+
+
+def memory(pid: int, field: str = "VmRSS") -> float:
+    """In megabytes. VmHWM is the peak."""
+    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    assert found
+    return int(found[1]) * 1024 / MEGABYTE
+
+
+def forget_peak(pid: int) -> None:
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+
+
+def until(condition: Callable[[], object], seconds: float = 600, pause: float = 0.005) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise SystemExit(f"gave up waiting after {seconds} s")
+        time.sleep(pause)

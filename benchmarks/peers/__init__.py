@@ -1,0 +1,1 @@
+"""The schedulers that are compared, each set up for many short jobs."""
