@@ -16,13 +16,11 @@ _WAITING = 100_000
 _PAGE = 200
 _SAMPLES = 40
 _ENVIRONMENT_BYTES = 4096
-_NO_LIMIT = f"[each_user]\nmax_waiting = {2 * _WAITING}\n"
 
 
 def measure() -> Iterator[Figure]:
     yield from _cost_of_a_job()
-    config = clusters.TWO_SLOTS + _NO_LIMIT
-    with clusters.personal(config) as empty, clusters.personal(config) as full:
+    with clusters.personal() as empty, clusters.personal() as full:
         for cluster in (empty, full):
             cluster.herd.submit(["sleep", "1d"], time="1d", output=os.devnull)
         yield from _array(empty)

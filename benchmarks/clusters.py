@@ -61,7 +61,7 @@ def central(config: str, allocators: int = 1) -> Iterator[Measured]:
     with contextlib.ExitStack() as stack:
         folder = ClusterFolder(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.create()
-        pids = {}
+        pids: dict[str, int] = {}
         for kind in ("redis", "gateway", "matcher", *["allocator"] * allocators):
             process = Daemon(folder, os.environ | {"COREHERD_DIR": folder.path}, kind).process
             stack.callback(process.wait)

@@ -9,11 +9,10 @@ from benchmarks.clusters import Measured
 from benchmarks.figures import RUNS, Figure, ratios
 from benchmarks.meters import cpu_seconds, memory, until
 from benchmarks.stand_ins import StandIns
-from coreherd import JobOptions
 from coreherd_shared.store.host_side import HEARTBEAT_SECONDS
 
 _FEW, _MANY = 100, 10_000
-_WIDE: JobOptions = {"tasks": 4096, "allocation_rule": "$fill_up:4"}
+_WIDE = 4096
 _SAMPLES = 40
 
 
@@ -59,16 +58,16 @@ class _Placer:
         until(lambda: cluster.herd.queues()[0].cores_free == free, pause=0.5)
 
     def one_task(self) -> float:
-        return statistics.median(self.place({}) for _ in range(_SAMPLES))
+        return statistics.median(self.place(1) for _ in range(_SAMPLES))
 
-    def place(self, options: JobOptions) -> float:
+    def place(self, tasks: int) -> float:
         """Milliseconds from `submit` until the first host has its message."""
         began = time.perf_counter()
-        job = self._herd.submit(["true"], **options)
+        job = self._herd.submit(["true"], tasks=tasks, allocation_rule=f"$fill_up:{min(tasks, 4)}")
         while not (messages := self._agents.receive(self._free[:1])):
             pass
         elapsed = time.perf_counter() - began
-        hosts = self._free[: -(-int(options.get("tasks") or 1) // stand_ins.CORES)]
+        hosts = self._free[: -(-tasks // stand_ins.CORES)]
         if hosts[1:]:
             job.cancel()  # stand-ins do not go through the two steps of a start on several hosts
         for host in hosts:

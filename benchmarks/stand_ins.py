@@ -60,6 +60,7 @@ class StandIns:
         if listen:  # an idle agent renews its wait for messages as often as it beats
             pipeline = self._store.redis.pipeline(transaction=False)
             for host in batch:
+                pipeline.xpending_range(keys.HOST_STREAM % host, GROUP, "-", "+", 100, idle=1)
                 pipeline.xreadgroup(GROUP, _NAME, {keys.HOST_STREAM % host: "0"}, 1)
             pipeline.execute()
 

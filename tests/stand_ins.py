@@ -61,7 +61,7 @@ class StandInHost:
         self.hello = Hello(Hardware(parse_shape(f"1x{cores}x1"), memory, cards=cards))
 
     def beat(self, first=False):
-        if rejoins := host_side.beat(self.store, self.name, "first boot") or first:
+        if rejoins := host_side.beat(self.store, self.name, "first boot").lapsed or first:
             host_side.report(self.store, self.name, self.hello)
         return rejoins
 

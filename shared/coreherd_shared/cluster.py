@@ -1,6 +1,6 @@
 """Hosts as scheduling sees them: hardware, settings and what is held, in one value."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar, cast
 
 from msgspec import Struct, structs
@@ -20,6 +20,8 @@ HostState = Literal["up", "down", "unseen", "drained", "unconfigured"]
 # Names in the ledger.
 SLOTS = "slots"
 MEMORY = "memory"
+# Each makes every change of a host's load a little dearer.
+_MOST_SEEKERS = 64
 
 
 def queue_slots(queue: str) -> str:
@@ -142,7 +144,8 @@ class Cluster:
         self.closed: Mapping[str, str] = {}  # queues, each with a reason
         # What does not depend on the load, shared with every copy.
         self.memo: dict[object, Any] = {}
-        self._open: dict[str, int] = {}  # for each queue, a mask over its order of hosts
+        # For a queue and a seeker, the hosts still worth a look, as a mask over the queue's order.
+        self._open: dict[tuple[str, Hashable], int] = {}
 
     def having(self, hosts: Sequence[Host] = (), **changes: object) -> "Cluster":
         """A copy with other loads on these hosts, and other values of these attributes."""
@@ -150,13 +153,21 @@ class Cluster:
         vars(other).update(vars(self), **changes)
         if hosts:
             other.hosts, other._open = self.hosts | {host.name: host for host in hosts}, {}
-            for queue, mask in list(self._open.items()):
-                places = self._order(self.config.queues[queue])[1]
-                for host in hosts:
-                    if (at := places.get(host.name)) is not None:
-                        mask = mask | 1 << at if host.is_open else mask & ~(1 << at)
-                other._open[queue] = mask
+            masks = list(self._open.items())
+            changed_in = {
+                queue: self._masks(queue, hosts) for queue in {key[0] for key, _ in masks}
+            }
+            for key, mask in masks:
+                changed, opened = changed_in[key[0]]
+                other._open[key] = mask & ~changed | opened
         return other
+
+    def _masks(self, queue: str, hosts: Sequence[Host]) -> tuple[int, int]:
+        """Of those of the hosts that are in the queue: all, and the open ones."""
+        places = self._order(self.config.queues[queue])[1]
+        inside = [host for host in hosts if host.name in places]
+        opened = (places[host.name] for host in inside if host.is_open)
+        return mask_of(places[host.name] for host in inside), mask_of(opened)
 
     def _kept(self, key: object, work_out: Callable[[], T]) -> T:
         if key not in self.memo:
@@ -200,19 +211,31 @@ class Cluster:
         """The queue's hosts, lowest `seq_no` first, then by name."""
         return (self.hosts[name] for name in self._order(queue)[0])
 
-    def open_hosts(self, queue: Queue, seconds: int | None) -> Iterator[Host]:
-        """Those that might take a job of that length now. Full ones cost nothing to pass over."""
+    def open_hosts(self, queue: Queue, seconds: int | None, seeker: Hashable) -> Iterator[Host]:
+        """Those that might take a job of that length now.
+
+        Full ones cost nothing to pass over, and nor do those that `seeker` has ruled out.
+        """
         if queue.name in self.closed:
             return
         names = self._order(queue)[0]
-        if queue.name not in self._open:
-            self._open[queue.name] = mask_of(
-                at for at, name in enumerate(names) if self.hosts[name].is_open
-            )
-        for at in bits(self._open[queue.name]):
+        for at in bits(self._worth_a_look(queue, seeker)):
             host = self.hosts[names[at]]
             if not (host.ledger.window and host.ledger.window.overlaps(self.now, seconds)):
                 yield host
+
+    def rule_out(self, queue: Queue, host: Host, seeker: Hashable) -> None:
+        """Until the host's load changes."""
+        mask = self._worth_a_look(queue, seeker) & ~(1 << self._order(queue)[1][host.name])
+        if len(self._open) > _MOST_SEEKERS + len(self.config.queues):
+            self._open = {key: each for key, each in self._open.copy().items() if key[1] is None}
+        self._open[queue.name, seeker] = mask
+
+    def _worth_a_look(self, queue: Queue, seeker: Hashable) -> int:
+        masks = self._open
+        if (queue.name, None) not in masks:
+            masks[queue.name, None] = self._masks(queue.name, list(self.hosts_of(queue)))[1]
+        return masks.get((queue.name, seeker), masks[queue.name, None])
 
     def _order(self, queue: Queue) -> tuple[list[str], dict[str, int]]:
         def sort() -> tuple[list[str], dict[str, int]]:
@@ -232,6 +255,17 @@ def build_cluster(config: Config, ledgers: Mapping[str, Ledger]) -> Cluster:
     return Cluster(
         config, {name: describe_host(name, config, ledgers.get(name, Ledger())) for name in names}
     )
+
+
+def with_new_states(cluster: Cluster, ledgers: Mapping[str, Ledger]) -> Cluster | None:
+    """None if a host has come or gone, which takes `build_cluster`."""
+    config = cluster.config
+    for name, ledger in ledgers.items():
+        stays = name in config.declared_hosts or not _has_left(name, config, ledger)
+        if name not in cluster.hosts or not stays:
+            return None
+    changed = {name: describe_host(name, config, ledger) for name, ledger in ledgers.items()}
+    return Cluster(config, cluster.hosts | changed)
 
 
 def _has_left(name: str, config: Config, ledger: Ledger) -> bool:

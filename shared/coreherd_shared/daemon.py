@@ -29,7 +29,7 @@ def allow_many_descriptors() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
-def once_redis_answers(step: Callable[[], None]) -> None:
+def once_redis_answers(step: Callable[[], object]) -> None:
     told = False
     while True:
         try:
@@ -52,10 +52,13 @@ def wait_for_store(folder: ClusterFolder) -> Store:
     return store
 
 
-def start_worker(broker: dramatiq.Broker) -> Callable[[], bool]:
-    """Returns a check that its threads are alive."""
+def start_worker(broker: dramatiq.Broker, idle_seconds: int = 1) -> Callable[[], bool]:
+    """Returns a check that its threads are alive.
+
+    Each `idle_seconds` without a message, it looks for any that were left unfinished.
+    """
     # More threads would only share one interpreter; to scale, start more processes.
-    worker = dramatiq.Worker(broker, worker_threads=1)
+    worker = dramatiq.Worker(broker, worker_threads=1, worker_timeout=1000 * idle_seconds)
     # A busy worker leaves the next message to an idle one.
     worker.queue_prefetch = 1
     worker.start()

@@ -140,7 +140,7 @@ class Host(StandInHost):
 
     def rejoin(self):
         """Stale attempts are ended before the Hello."""
-        rejoins = host_side.beat(self.store, self.name, "first boot")
+        rejoins = host_side.beat(self.store, self.name, "first boot").lapsed
         self.in_contact = True
         self.follow()
         for each in self.attempts.keys() - host_side.assigned(self.store, self.name):

@@ -48,8 +48,10 @@ def _preferred(
     queue = cluster.config.queues[match.queue]
     request, size = demand.request, sum(tasks for _, tasks in portions)
     layout = structs.replace(layout_of(request, match.rule), least=size, most=size)
-    for preference in preferences(demand, queue):
-        if all(preference(cluster.hosts[host]) >= tasks for host, tasks in portions):
+    for preference in preferences(request):
+        if all(
+            preference(request, queue, cluster.hosts[host]) >= tasks for host, tasks in portions
+        ):
             break
         better = fit_layout(demand, queue, cluster, layout, preference)
         if (
@@ -95,7 +97,7 @@ def fit_layout(
     layout = structs.replace(layout, most=most)
     if any(known.consumable == "job" for known, _ in demand.complexes):
         return _fit_with_first_host(demand, queue, cluster, layout, preference)
-    return spread(_offers(demand, queue, cluster, preference), layout)
+    return spread(_offers(demand, queue, cluster, layout, preference), layout)
 
 
 def cluster_limits(demand: Demand, cluster: Cluster) -> Iterator[tuple[Complex, int, int]]:
@@ -108,14 +110,20 @@ def cluster_limits(demand: Demand, cluster: Cluster) -> Iterator[tuple[Complex, 
 
 
 def _offers(
-    demand: Demand, queue: Queue, cluster: Cluster, preference: Preference | None
+    demand: Demand, queue: Queue, cluster: Cluster, layout: Layout, preference: Preference | None
 ) -> Iterator[Portion]:
-    hosts = cluster.open_hosts(queue, queue.time_limit(demand.request.time))
+    seeker = demand.request, demand.only, layout.rule.step, preference
+    hosts = cluster.open_hosts(queue, queue.time_limit(demand.request.time), seeker)
     if cluster.config.policy.host_order == "least_loaded":
         hosts = _least_loaded_first(hosts)
     for host in hosts:
         tasks = room(demand, host, queue)
-        yield Portion(host.name, min(tasks, preference(host)) if tasks and preference else tasks)
+        if tasks and preference:
+            tasks = min(tasks, preference(demand.request, queue, host))
+        if tasks >= layout.rule.step:
+            yield Portion(host.name, tasks)
+        else:
+            cluster.rule_out(queue, host, seeker)
 
 
 def _least_loaded_first(hosts: Iterable[Host]) -> Iterator[Host]:
@@ -141,9 +149,11 @@ def _fit_with_first_host(
         ordered = sorted(portions or (), key=lambda portion: not can_lead(portion.host))
         return ordered if ordered and can_lead(ordered[0].host) else None
 
-    if portions := led(spread(_offers(demand, queue, cluster, preference), layout)):
+    if portions := led(spread(_offers(demand, queue, cluster, layout, preference), layout)):
         return portions
-    roomiest = sorted(_offers(demand, queue, cluster, preference), key=lambda offer: -offer.tasks)
+    roomiest = sorted(
+        _offers(demand, queue, cluster, layout, preference), key=lambda offer: -offer.tasks
+    )
     leader = next((offer for offer in roomiest if can_lead(offer.host)), None)
     if leader is None:
         return None

@@ -6,10 +6,8 @@ first one that costs the job no task and adds no host.
 
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
 
 from coreherd_allocator.cards import available, tasks_served
-from coreherd_allocator.room import Demand
 from coreherd_allocator.smt import smt_in_force
 from coreherd_allocator.sparing import open_cards, spared_room
 from coreherd_shared.binding import capacity, divisible
@@ -19,17 +17,13 @@ from coreherd_shared.gpus import WHOLE
 from coreherd_shared.jobs import Request
 from coreherd_shared.rules import MOST_TASKS
 
-Preference = Callable[[Host], int]
+Preference = Callable[[Request, Queue, Host], int]
 
 
-def preferences(demand: Demand, queue: Queue) -> list[Preference]:
-    request = demand.request
+def preferences(request: Request) -> list[Preference]:
     if not request.gpus:
-        return [partial(_sparing_cards, request, queue), _without_open_cards]
-    near = partial(_near_cards, request, queue)
-    if request.gpus.share < WHOLE:
-        return [partial(near, joining=True), near]
-    return [near]
+        return [_sparing_cards, _without_open_cards]
+    return [_near_shared_cards, _near_cards] if request.gpus.share < WHOLE else [_near_cards]
 
 
 def _sparing_cards(request: Request, queue: Queue, host: Host) -> int:
@@ -38,8 +32,12 @@ def _sparing_cards(request: Request, queue: Queue, host: Host) -> int:
     return spared_room(host, request, smt_in_force(request, queue, host))
 
 
-def _without_open_cards(host: Host) -> int:
+def _without_open_cards(_request: Request, _queue: Queue, host: Host) -> int:
     return 0 if host.cards and open_cards(host) else MOST_TASKS
+
+
+def _near_shared_cards(request: Request, queue: Queue, host: Host) -> int:
+    return _near_cards(request, queue, host, joining=True)
 
 
 def _near_cards(request: Request, queue: Queue, host: Host, joining: bool = False) -> int:

@@ -148,7 +148,7 @@ def _place_where_vacated(
 ) -> Claim | None:
     """That leaves the free room on other hosts to other jobs."""
     vacated = copy(demand)
-    vacated.only = {name for parts in ended for name, _ in parts if demand.allows(name)}
+    vacated.only = frozenset(name for parts in ended for name, _ in parts if demand.allows(name))
     return place(vacated, [match], then)
 
 

@@ -30,7 +30,7 @@ class Demand:
                 self.complexes.append((known, known.parse(text)))
             except ValueError as error:
                 raise ValueError(f"-l {name}: {error}") from None
-        self.only = named_hosts(request.hosts, config) if request.hosts else None
+        self.only = frozenset(named_hosts(request.hosts, config)) if request.hosts else None
         self.excluded = named_hosts(request.exclude, config).union(request.avoid)
 
     def allows(self, host: str) -> bool:

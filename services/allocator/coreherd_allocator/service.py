@@ -45,7 +45,7 @@ class Allocator:
                 allocations.set_report_aside(self._store, host, stored)
             else:
                 results.add(self._apply(host, stored, report))
-        if "released" in results and (pool := self._mirror.refresh().config.pool_of_host(host)):
+        if "released" in results and (pool := self._mirror.current_config().pool_of_host(host)):
             self.schedule(pool)
 
     def _apply(self, host: str, stored: bytes, report: Report) -> allocations.Applied:
@@ -54,7 +54,7 @@ class Allocator:
         setback = self._setback(host, report)
         applied = allocations.apply_report(self._store, host, stored, report, setback)
         if isinstance(report, Hello):
-            config = self._mirror.refresh().config
+            config = self._mirror.current_config()
             health_checks.publish(self._store, config, self._mirror.config_version, [host])
         return applied
 
@@ -77,7 +77,7 @@ class Allocator:
         job = records.read_job(self._store, int(job_id))
         if job and job.placement and job.spec.mail:
             host = job.placement.shares[0].host
-            mailer = self._mirror.refresh().config.host_settings(host).mailer
+            mailer = self._mirror.current_config().host_settings(host).mailer
             spec = mail_spec(job, job.placement, mailer, job.spec.mail)
             allocations.assign_mail(
                 self._store, job.id, spec, MAIL_REQUEST, Share(host, 0, 1, ((),))

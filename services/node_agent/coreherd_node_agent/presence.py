@@ -23,15 +23,17 @@ class Presence:
         self._said: Hardware | None = None
         self._lock = threading.Lock()
 
-    def beat(self, readings: Mapping[str, Reading]) -> None:
+    def beat(self, readings: Mapping[str, Reading]) -> host_side.Pulse:
         """Raises NameInUseError if another agent has the name."""
         lapsed = True  # for all we know, should the reply be lost
         try:
-            lapsed = self._beat_once_the_name_is_free(readings)
+            pulse = self._beat_once_the_name_is_free(readings)
+            lapsed = pulse.lapsed
+            return pulse
         finally:
             self.owes_hello |= lapsed
 
-    def _beat_once_the_name_is_free(self, readings: Mapping[str, Reading]) -> bool:
+    def _beat_once_the_name_is_free(self, readings: Mapping[str, Reading]) -> host_side.Pulse:
         """Ours from before a reboot runs out; a living agent's is renewed."""
         left = None
         while True:

@@ -21,7 +21,7 @@ from coreherd_shared.broker import StreamsBroker
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.jobs import EXIT_OWN_FAILURE, JobSpec, Outcome, Request, Share
 from coreherd_shared.logs import log
-from coreherd_shared.store import health_checks, host_side, keys
+from coreherd_shared.store import host_side, keys
 from coreherd_shared.store.connection import Store
 
 _UNKNOWN = Orders(stop="the cluster no longer knows this job")
@@ -141,9 +141,8 @@ class Agent:
 
     def beat(self) -> None:
         self._stale = None
-        self.presence.beat(self.gpus.watch.readings)
-        self.health.follow(health_checks.read(self._store, self._host))
-        assigned = host_side.assigned(self._store, self._host)
+        _, assigned, health_check = self.presence.beat(self.gpus.watch.readings)
+        self.health.follow(health_check)
         with self._changed:
             followed = set(self._followers)
         known = assigned | followed | self._files.assignments()
@@ -175,7 +174,7 @@ def serve(folder: ClusterFolder, host: str, simulated: bool) -> None:
     daemon.once_redis_answers(lambda: agent.presence.beat({}))
     daemon.hold_stop_signals()
     agent.health.start()
-    is_well = daemon.start_worker(agent.broker)
+    is_well = daemon.start_worker(agent.broker, host_side.HEARTBEAT_SECONDS)
     if not simulated:
         agent.gpus.start()
     daemon.repeat_until_stopped(agent.beat, host_side.HEARTBEAT_SECONDS, is_well)

@@ -9,6 +9,7 @@ from typing import Any
 
 import redis
 from redis.backoff import NoBackoff
+from redis.exceptions import NoScriptError
 from redis.retry import Retry
 
 from coreherd_shared.errors import ClusterUnavailableError, ConfigError
@@ -43,7 +44,16 @@ class Store:
 
     def run(self, script: str, /, **arguments: object) -> Any:
         """Run `lua/SCRIPT.lua`. It sees `arguments` as `args`, and bytes through `opaque`."""
-        return self._call(self.redis, script, arguments)
+        loaded, words = self._script(script), _encode(arguments)
+        # Past the client's own layers, which take three times as long as the call itself.
+        connection = self.redis.connection_pool.get_connection()
+        try:
+            connection.send_command("EVALSHA", loaded.sha, 0, *words)
+            return connection.read_response()
+        except NoScriptError:
+            return loaded(args=words)
+        finally:
+            self.redis.connection_pool.release(connection)
 
     def commit(self, script: str, /, **arguments: object) -> Any:
         """As `run`, for a change that somebody will act on: it must outlast a failover."""
@@ -51,7 +61,8 @@ class Store:
             return self.run(script, **arguments)
         term = self._sentinels and self._sentinels.term()
         # WAIT covers only what its own connection has written.
-        pipeline = self._call(self.redis.pipeline(transaction=False), script, arguments)
+        pipeline = self.redis.pipeline(transaction=False)
+        self._script(script)(args=_encode(arguments), client=pipeline)
         reply, copies = pipeline.wait(self.replicas, _REPLICA_WAIT_MS).execute()
         if copies < self.replicas:
             raise UnconfirmedError(f"{copies} of {self.replicas} replicas have the change")
@@ -63,21 +74,24 @@ class Store:
         """In one round trip."""
         pipeline = self.redis.pipeline(transaction=False)
         for arguments in calls:
-            self._call(pipeline, script, arguments)
+            self._script(script)(args=_encode(arguments), client=pipeline)
         return list(pipeline.execute())
 
-    def _call(self, client: Any, script: str, arguments: Mapping[str, object]) -> Any:
-        if script not in self._scripts:
-            self._scripts[script] = self.redis.register_script(_source(script))
-        attached: list[bytes] = []
+    def _script(self, name: str) -> Any:
+        if name not in self._scripts:
+            self._scripts[name] = self.redis.register_script(_source(name))
+        return self._scripts[name]
 
-        def attach(data: bytes) -> int:
-            attached.append(data)
-            return len(attached) + 1
 
-        present = {name: value for name, value in arguments.items() if value is not None}
-        encoded = json.dumps(present, default=attach, separators=(",", ":"))
-        return self._scripts[script](args=[encoded, *attached], client=client)
+def _encode(arguments: Mapping[str, object]) -> list[str | bytes]:
+    attached: list[bytes] = []
+
+    def attach(data: bytes) -> int:
+        attached.append(data)
+        return len(attached) + 1
+
+    present = {name: value for name, value in arguments.items() if value is not None}
+    return [json.dumps(present, default=attach, separators=(",", ":")), *attached]
 
 
 @cache

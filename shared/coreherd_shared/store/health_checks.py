@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from coreherd_shared.assignments import HealthCheck
-from coreherd_shared.codec import pack, unpack
+from coreherd_shared.codec import pack
 from coreherd_shared.config.model import Config
 from coreherd_shared.store import keys
 from coreherd_shared.store.connection import Store
@@ -21,8 +21,3 @@ def publish(store: Store, config: Config, version: int, hosts: Iterable[str] | N
         program = settings.health_check
         checks[host] = pack(HealthCheck(program, *times)) if program else b""
     store.run("health_checks", config=version, checks=checks)
-
-
-def read(store: Store, host: str) -> HealthCheck | None:
-    stored = store.redis.get(keys.HEALTH_CHECK % host)
-    return unpack(stored, HealthCheck) if stored else None

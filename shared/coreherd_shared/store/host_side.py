@@ -1,10 +1,11 @@
 """All that an agent does in Redis. Every key it reaches is its own host's."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from msgspec import structs
 
-from coreherd_shared.assignments import Assignment, Goodbye, Orders, Progress, Report
+from coreherd_shared.assignments import Assignment, Goodbye, HealthCheck, Orders, Progress, Report
 from coreherd_shared.codec import pack, unpack
 from coreherd_shared.errors import ConfigError
 from coreherd_shared.gpus import Reading
@@ -25,18 +26,32 @@ class NameInUseError(ConfigError):
         self.seconds_left = seconds_left  # unless the other agent beats again
 
 
-def beat(store: Store, host: str, incarnation: str, readings: Mapping[str, Reading] = {}) -> bool:
-    """True if the last beat had run out, so that the host must say Hello again."""
-    lapsed, taken_ms = store.run(
-        "heartbeat",
-        host=host,
-        incarnation=incarnation,
-        readings=pack(readings),
-        lifetime_ms=SILENT_SECONDS * 1000,
-    )
+class Pulse(NamedTuple):
+    """All that an idle agent needs to know, so that it costs Redis one call."""
+
+    lapsed: bool  # the last beat had run out, so the host must say Hello again
+    assigned: set[str]
+    health_check: HealthCheck | None
+
+
+def heartbeat(
+    host: str, incarnation: str, readings: Mapping[str, Reading] = {}
+) -> dict[str, object]:
+    """The script's arguments."""
+    return {
+        "host": host,
+        "incarnation": incarnation,
+        "readings": pack(readings),
+        "lifetime_ms": SILENT_SECONDS * 1000,
+    }
+
+
+def beat(store: Store, host: str, incarnation: str, readings: Mapping[str, Reading] = {}) -> Pulse:
+    lapsed, taken_ms, ids, check = store.run("heartbeat", **heartbeat(host, incarnation, readings))
     if taken_ms:
         raise NameInUseError(host, taken_ms / 1000)
-    return bool(lapsed)
+    health_check = unpack(check, HealthCheck) if check else None
+    return Pulse(bool(lapsed), {each.decode() for each in ids}, health_check)
 
 
 def report(store: Store, host: str, news: Report) -> None:

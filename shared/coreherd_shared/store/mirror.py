@@ -7,7 +7,14 @@ from functools import lru_cache
 from msgspec import structs
 
 from coreherd_shared.assignments import Hardware
-from coreherd_shared.cluster import Cluster, Ledger, Window, build_cluster, describe_host
+from coreherd_shared.cluster import (
+    Cluster,
+    Ledger,
+    Window,
+    build_cluster,
+    describe_host,
+    with_new_states,
+)
 from coreherd_shared.codec import unpack
 from coreherd_shared.config.load import load_config
 from coreherd_shared.config.model import Config, ConfigSource
@@ -65,6 +72,10 @@ class ClusterMirror:
     def config_version(self) -> int:
         return self._configs.version
 
+    def current_config(self) -> Config:
+        """Without reading any host."""
+        return self._configs.refresh()
+
     def refresh(self) -> Cluster:
         now, flat, changed = self._store.run("changes", since=self._revision)
         totals = fields(flat)
@@ -80,7 +91,10 @@ class ClusterMirror:
         )
         self._ledgers |= ledgers
         if not only_loads_changed:
-            self.cluster, ledgers = build_cluster(config, self._ledgers), {}
+            known = (
+                with_new_states(self.cluster, ledgers) if config is self.cluster.config else None
+            )
+            self.cluster, ledgers = known or build_cluster(config, self._ledgers), {}
         self.cluster = self.cluster.having(
             [describe_host(host, config, ledger) for host, ledger in ledgers.items()],
             now=int(now) / 1000,

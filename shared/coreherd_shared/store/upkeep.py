@@ -7,7 +7,7 @@ from coreherd_shared.assignments import Progress
 from coreherd_shared.codec import pack
 from coreherd_shared.config.policy import Policy
 from coreherd_shared.jobs import EXIT_OWN_FAILURE, Outcome
-from coreherd_shared.store import keys
+from coreherd_shared.store import host_side
 from coreherd_shared.store.connection import Store
 
 # However full Redis is of finished jobs, whoever waits for one must get to read it.
@@ -28,7 +28,7 @@ def sweep(store: Store) -> Findings:
 
 def abandon(store: Store, host: str, lost_after: float) -> None:
     lost = Outcome("lost", EXIT_OWN_FAILURE, f"{host} was out of contact for too long")
-    ids = (each.decode() for each in store.redis.smembers(keys.ASSIGNED % host))
+    ids = host_side.assigned(store, host)
     store.run(
         "abandon",
         host=host,

@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Apply a host's Hello (args.hardware is set) or Goodbye.
--- Returns 'superseded' if the report is no longer the host's oldest, else 'released' or 'applied'.
+-- Returns 'superseded' if the report is no longer the host's oldest, else 'applied'.
 -- uses: hosts
 local host = args.host
 if not take_report(host, opaque(args.report)) then return 'superseded' end
@@ -15,4 +15,6 @@ call('HINCRBY', ledger, 'hello', 1)
 call('ZADD', K.DUE_HOSTS, int(now()), host)
 touch(host)
 note_opening()
-return 'released'
+-- By a message, so that one pass serves all the hosts that are joining just now.
+wake_pools()
+return 'applied'
