@@ -7,7 +7,7 @@ from pathlib import Path
 
 from coreherd._admin import restoring
 from coreherd._admin.installation import URL, find_installation
-from coreherd._cli.main import tell
+from coreherd._telling import tell
 from coreherd_shared.errors import InvalidRequestError
 from coreherd_shared.store.backup import write_snapshot
 from coreherd_shared.units import format_moment, format_size

@@ -2,14 +2,13 @@
 
 import argparse
 import contextlib
-import os
 from argparse import Action, ArgumentParser
 from collections.abc import Iterable
 from typing import NoReturn
 
 from coreherd import Client, CoreherdError
 from coreherd._cli.main import COMMANDS, Parser, call_command
-from coreherd_gateway.callers import user_name
+from coreherd_shared.users import own_name
 
 # With no candidates, both shells offer files.
 _SCRIPTS = {
@@ -110,7 +109,7 @@ def _values(action: Action) -> Iterable[str]:
         return kind.split("|")
     with contextlib.suppress(CoreherdError), Client() as herd:
         if kind in ("ID", "IDS"):
-            return [str(job.id) for job in herd.jobs(all=True, user=user_name(os.geteuid()))]
+            return [str(job.id) for job in herd.jobs(all=True, user=own_name())]
         if action.dest == "queue":
             return [queue.name for queue in herd.queues()]
         if kind in ("HOST", "HOSTS") or action.dest == "host":

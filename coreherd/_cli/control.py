@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from coreherd import Client, InvalidRequestError, Job, _options
-from coreherd._cli.main import tell
+from coreherd._telling import tell
 
 
 def _for_each(

@@ -12,8 +12,8 @@ from msgspec import Struct, structs
 
 from coreherd import Client, JobUsage, UsageTotal
 from coreherd._cli import moments
-from coreherd._cli.main import tell
 from coreherd._cli.output import print_json, print_table
+from coreherd._telling import tell
 from coreherd_shared.units import format_duration, format_moment, format_size
 from coreherd_shared.wording import printable
 

@@ -7,8 +7,8 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from coreherd import Client, Job, JobInfo, TaskInfo
-from coreherd._cli.main import tell
 from coreherd._cli.output import add_json_flag, print_json, print_table
+from coreherd._telling import tell
 from coreherd_shared.idsets import format_idset
 from coreherd_shared.units import format_duration, format_moment
 from coreherd_shared.wording import printable

@@ -5,7 +5,7 @@ import os
 from argparse import ArgumentParser
 
 from coreherd import Client, Job, _options
-from coreherd._cli.main import tell
+from coreherd._telling import tell
 from coreherd_shared.keeper_calls import KEEPER
 
 

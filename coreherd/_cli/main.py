@@ -2,15 +2,14 @@
 
 import argparse
 import importlib
-import io
 import os
 import sys
-import warnings
 from typing import Any, NoReturn
 
 import coreherd
+from coreherd._telling import prepare_streams, tell
 from coreherd_shared.errors import ClusterUnavailableError, CoreherdError, InvalidRequestError
-from coreherd_shared.wording import printable, suggest
+from coreherd_shared.wording import suggest
 
 # Name: the module that holds the function of that name, a summary, an example's arguments.
 COMMANDS = {
@@ -90,16 +89,9 @@ class Parser(argparse.ArgumentParser):
         raise InvalidRequestError(f"{message}; see `{self.prog} --help`")
 
 
-def tell(message: object) -> None:
-    """Our own messages go to stderr, to keep the job's output and our data clean."""
-    print("coreherd:", "\n  ".join(map(printable, str(message).split("\n"))), file=sys.stderr)
-
-
 def main() -> int:
     name, *arguments = sys.argv[1:] or ["--help"]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.showwarning = lambda message, *_args, **_kwargs: tell(f"warning: {message}")
+    prepare_streams()
     try:
         status = _dispatch(name, arguments)
         print(end="", flush=True)

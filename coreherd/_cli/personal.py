@@ -3,8 +3,8 @@
 from argparse import ArgumentParser
 
 from coreherd import Client
-from coreherd._cli.main import tell
 from coreherd._personal import control
+from coreherd._telling import tell
 from coreherd_shared.folder import ClusterFolder
 from coreherd_shared.hostnames import fold_hosts
 

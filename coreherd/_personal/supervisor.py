@@ -15,7 +15,6 @@ from coreherd._admin.installation import REDIS_VARIABLES
 from coreherd._personal.control import Lifetime
 from coreherd._personal.daemons import Daemons
 from coreherd._personal.last_reports import apply_last_reports
-from coreherd_gateway.callers import user_name
 from coreherd_node_agent.delegation import claim_tree
 from coreherd_node_agent.keeper.loop import Loop
 from coreherd_shared import wire
@@ -28,6 +27,7 @@ from coreherd_shared.logs import configure_logging
 from coreherd_shared.store.administration import apply_config
 from coreherd_shared.store.connection import UNREACHABLE, check_schema, open_store
 from coreherd_shared.store.mirror import ClusterMirror, ConfigMirror
+from coreherd_shared.users import own_name
 
 _MOST_SIMULATED = 64
 _START_SECONDS = 300
@@ -72,7 +72,7 @@ class Supervisor:
         self._wait_for("Redis", lambda: store.redis.ping())
         check_schema(store)
         if source and source != ConfigMirror(store).refresh().source:
-            apply_config(store, source, user_name(os.geteuid()))
+            apply_config(store, source, own_name())
         self._daemons.start("allocator")
         mirror = ClusterMirror(store)
         before = {name: host.ledger.hello for name, host in mirror.refresh().hosts.items()}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pwd
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -13,6 +12,7 @@ from coreherd._slurm import translation, variables
 from coreherd._slurm.arguments import Given, split
 from coreherd._slurm.translation import Options
 from coreherd_shared.own_shell import describe_shell
+from coreherd_shared.users import own_name
 
 if TYPE_CHECKING:
     from coreherd._client import Stream
@@ -21,15 +21,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Order = dict[str, object]
-
-
-def user_name(text: str | None = None) -> str:
-    """Of a name or a uid; by default, ours."""
-    text = str(os.geteuid()) if text is None else text
-    try:
-        return pwd.getpwuid(int(text)).pw_name
-    except (KeyError, ValueError, OverflowError):
-        return text
 
 
 class SlurmClient(Client):
@@ -42,7 +33,7 @@ class SlurmClient(Client):
     def in_a_partition(self, given: Given, options: Options, start: Callable[[Options], T]) -> T:
         """Tries each that is named, until one takes the job."""
         if "singleton" in split(given.get("dependency", "")):
-            namesakes = self.rows(users=[user_name()], names=[options["name"]])
+            namesakes = self.rows(users=[own_name()], names=[options["name"]])
             if earlier := sorted({str(row.id) for row in namesakes}):
                 options = options | {"after_any": [*options.get("after_any", ()), *earlier]}
         *others, last = self._with_partitions(given, options)

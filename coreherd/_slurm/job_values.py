@@ -1,18 +1,20 @@
 """A row's values in Slurm's words, for squeue, sacct and scontrol alike."""
 
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import structs
 
 from coreherd._slurm.arguments import Given, read, split
-from coreherd._slurm.client import user_name
 from coreherd_shared.errors import InvalidRequestError
 from coreherd_shared.listing import Row
 from coreherd_shared.slurm import hosts_in
+from coreherd_shared.users import own_name, user_name
 
 # How long squeue still lists a job that has ended.
 MIN_JOB_AGE = 300
+_UID = re.compile("[0-9]{1,10}")
 STATES = {
     "PENDING": "PD",
     "RUNNING": "R",
@@ -123,7 +125,8 @@ def parse_states(text: str) -> frozenset[str]:
 
 def whose(given: Given) -> dict[str, list[str]]:
     """The `users` and `names` of a selection."""
-    users = [user_name()] if "me" in given else list(map(user_name, split(given.get("user", ""))))
+    named = [own_name()] if "me" in given else split(given.get("user", ""))
+    users = [user_name(int(each)) if _UID.fullmatch(each) else each for each in named]
     return {"users": users, "names": given["name"].split(",") if "name" in given else []}
 
 

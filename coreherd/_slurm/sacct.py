@@ -8,13 +8,14 @@ from msgspec import structs
 
 from coreherd._slurm import job_values as values
 from coreherd._slurm.arguments import Command, Given, read, split
-from coreherd._slurm.client import SlurmClient, user_name
+from coreherd._slurm.client import SlurmClient
 from coreherd._slurm.columns import field_named
 from coreherd._slurm.ids import parse_ids
 from coreherd._slurm.times import clock, moment, parse_moment
 from coreherd_shared.errors import InvalidRequestError
 from coreherd_shared.listing import Row
 from coreherd_shared.slurm import node_list, raw_id
+from coreherd_shared.users import own_name
 from coreherd_shared.wording import printable
 
 _SACCT = Command(
@@ -97,7 +98,7 @@ def main(arguments: list[str]) -> int:
     jobs = parse_ids(each for each in named if not re.fullmatch(r"[\d_]+\.\w+", each))
     whose = values.whose(given)
     if not (jobs or whose["users"] or "allusers" in given):
-        whose["users"] = [user_name()]
+        whose["users"] = [own_name()]
     since = read(given, "starttime", parse_moment, "1970-01-02" if jobs else "today")
     until = read(given, "endtime", parse_moment, "9999-01-01")
     states = values.parse_states(given.get("state", "all"))

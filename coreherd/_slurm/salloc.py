@@ -7,7 +7,7 @@ from coreherd._slurm import translation
 from coreherd._slurm.arguments import Given
 from coreherd._slurm.client import SlurmClient
 from coreherd._slurm.job_flags import SALLOC
-from coreherd._slurm.main import tell
+from coreherd._telling import tell
 
 
 def main(arguments: list[str]) -> int:

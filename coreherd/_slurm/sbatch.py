@@ -10,7 +10,7 @@ from coreherd._slurm import times, translation
 from coreherd._slurm.arguments import Given, unsupported
 from coreherd._slurm.client import SlurmClient
 from coreherd._slurm.job_flags import SBATCH
-from coreherd._slurm.main import tell
+from coreherd._telling import tell
 from coreherd_shared.hostnames import fold_hosts
 
 _DIRECTIVE = r"#SBATCH(?=\s|$)"

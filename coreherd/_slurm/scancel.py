@@ -3,9 +3,10 @@
 from coreherd import InvalidRequestError, Job, UnknownJobError
 from coreherd._slurm import job_values as values
 from coreherd._slurm.arguments import Command, Given, split
-from coreherd._slurm.client import SlurmClient, user_name
+from coreherd._slurm.client import SlurmClient
 from coreherd._slurm.ids import JobId, native, parse_ids
-from coreherd._slurm.main import tell
+from coreherd._telling import tell
+from coreherd_shared.users import own_name
 
 _SCANCEL = Command(
     "scancel 7 8_[1-3]",
@@ -40,7 +41,7 @@ def _chosen(herd: SlurmClient, jobs: list[JobId], given: Given) -> list[JobId]:
     whose = values.whose(given)
     # So that an administrator's `scancel -n test` spares everyone else's.
     if not (jobs or whose["users"]):
-        whose["users"] = [user_name()]
+        whose["users"] = [own_name()]
     rows = herd.rows(jobs=jobs, **whose)
     states = values.parse_states("R" if "signal" in given else given.get("state", "all"))
     chosen = values.narrowed(rows, given, states)

@@ -11,8 +11,8 @@ from coreherd._slurm.arguments import Given, unsupported
 from coreherd._slurm.client import SlurmClient, appends, commands_in_use
 from coreherd._slurm.ids import JobId, native, parse_ids
 from coreherd._slurm.job_flags import SRUN
-from coreherd._slurm.main import tell
 from coreherd._slurm.salloc import allocate
+from coreherd._telling import tell
 from coreherd_shared.keeper_calls import KEEPER
 from coreherd_shared.slurm import PATH_PATTERN
 

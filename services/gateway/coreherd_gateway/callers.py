@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import grp
 import os
-import pwd
 import socket
 import struct
 import time
@@ -13,6 +12,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from coreherd_shared.errors import NotAllowedError
+from coreherd_shared.users import user_name
 
 _CREDENTIALS = struct.Struct("iII")
 _SO_PEERGROUPS = 59
@@ -75,10 +75,3 @@ def _group_names(gids: tuple[int, ...], _period: int) -> tuple[str, ...]:
         with contextlib.suppress(KeyError):
             groups.add(grp.getgrgid(gid).gr_name)
     return tuple(sorted(groups))
-
-
-def user_name(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return str(uid)
