@@ -10,7 +10,7 @@ demo: setup
 	@sh examples/demo.sh
 
 test: setup
-	$(VENV)/bin/pytest
+	$(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 
 test-mpi: setup
 	$(VENV)/bin/pytest tests/mpi

@@ -102,3 +102,17 @@ def test_history_and_usage_agree_and_hold_no_formula(site):
     )
     assert site.herd.usage(by="queue", since=since, file=file) == [total]
     assert "CORE HOURS" in site.cli("usage", "--since", "1h").stdout
+
+
+def test_a_job_that_changes_its_queue_counts_as_waiting_there(site, tmp_path):
+    limited = "".join(f"[queues.{name}]\nmax_waiting = 1\n" for name in ("a", "b"))
+    (tmp_path / "new.toml").write_text(EXAMPLE_SITE.read_text() + limited)
+    site.herd.apply_config("new.toml")
+    first, second = (site.herd.submit(["true"], queue=name, hold=True) for name in ("a", "b"))
+    first.change(time="1h")
+    with pytest.raises(InvalidRequestError, match="max_waiting"):
+        first.change(queue="b")
+    second.change(queue="cpu")
+    first.change(queue="b")
+    site.cli("submit", "--queue", "a", "--hold", "--", "true")
+    assert "max_waiting" in site.cli("submit", "--queue", "b", "--", "true", status=2).stderr

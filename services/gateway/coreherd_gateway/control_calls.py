@@ -21,6 +21,7 @@ _OBSTACLES = {
     "cancelled_whole": "was cancelled whole; requeue all that did not complete with --failed",
     "nothing": "has nothing to requeue",
     "changed": "was changed meanwhile; try again",
+    "queue_full": "would move to a queue whose max_waiting is reached; try when some have started",
 }
 _MOST_PRECEDENCE = 10**6
 
@@ -82,8 +83,9 @@ def change(visit: Visit, job: str, options: dict[str, object]) -> None:
     merged = overlay(record.options, options)
     request = request_from(parse_options(merged), spec.user, record.request.groups)
     request = structs.replace(request, precedence=precedence)
-    check_warning(spec.warning, request.time, planning.admit(request, visit.live.current()))
-    _require_done(job, jobs.change(visit.store, record, request, spec, merged))
+    queues = planning.admit(request, visit.live.current())
+    check_warning(spec.warning, request.time, queues)
+    _require_done(job, jobs.change(visit.store, record, request, spec, merged, queues))
 
 
 def _count(options: dict[str, object], name: str, least: int, most: int) -> int:

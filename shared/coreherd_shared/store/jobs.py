@@ -63,14 +63,18 @@ def submit(
             name: {"digest": digest(data), "data": data} for name, data in blobs.items() if data
         },
         after=[_dependency_for_lua(each) for each in submission.after],
-        queues=[
-            (each.name, _limit(each.limits.max_waiting), _limit(each.each_user.max_waiting))
-            for each in queues
-        ],
+        queues=_waiting_limits(queues),
         most_jobs=_limit(most_waiting),
         most_bytes=MOST_WAITING_BYTES,
     )
     return receipt.decode(), int(job)
+
+
+def _waiting_limits(queues: Sequence[Queue]) -> list[tuple[str, int, int]]:
+    return [
+        (each.name, _limit(each.limits.max_waiting), _limit(each.each_user.max_waiting))
+        for each in queues
+    ]
 
 
 def _limit(limit: int | None) -> int:
@@ -133,7 +137,12 @@ def send_signal(store: Store, job: int, position: int | None, number: int) -> Do
 
 
 def change(
-    store: Store, job: JobRecord, request: Request, spec: JobSpec, options: Mapping[str, object]
+    store: Store,
+    job: JobRecord,
+    request: Request,
+    spec: JobSpec,
+    options: Mapping[str, object],
+    queues: Sequence[Queue],
 ) -> Done:
     packed = pack(request)
     return _do(
@@ -144,6 +153,7 @@ def change(
         request=packed,
         spec=pack(spec),
         options=pack(options),
+        queues=_waiting_limits(queues),
         throttle=spec.array and spec.array.throttle,
         **{"from": job.shape},
     )

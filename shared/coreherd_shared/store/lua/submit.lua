@@ -1,6 +1,6 @@
 #!lua
 -- Store a job, unless its key has been seen. It counts towards the backlog of the first of
--- args.queues, each {name, its limit, its limit for one user}, that has room.
+-- args.queues that has room.
 -- Returns {'new' | 'repeated' | 'conflict' | 'unknown_job', a job's id}, or
 -- {'user_full' | 'too_bulky' | 'queue_full', 0}.
 -- uses: shapes jobs
@@ -12,17 +12,6 @@ if earlier then
   return {same and 'repeated' or 'conflict', earlier}
 end
 
-local function has_room(counter, limit, amount)
-  return limit < 0 or (call('HGET', K.BACKLOG, counter) or 0) + amount <= limit
-end
-
-local function queue_with_room()
-  for _, queue in ipairs(args.queues) do
-    local _, all, own = unpack(backlog_counters(user, queue[1]))
-    if has_room(all, queue[2], 1) and has_room(own, queue[3], 1) then return queue[1] end
-  end
-end
-
 local bytes = 0
 for _, part in pairs(args.parts) do bytes = bytes + #opaque(part) end
 for _, blob in pairs(args.blobs) do
@@ -30,7 +19,7 @@ for _, blob in pairs(args.blobs) do
 end
 if not has_room('user:' .. user, args.most_jobs, 1) then return {'user_full', 0} end
 if not has_room('bytes:' .. user, args.most_bytes, bytes) then return {'too_bulky', 0} end
-local queue = queue_with_room()
+local queue = queue_with_room(user, args.queues)
 if not queue then return {'queue_full', 0} end
 for _, other in ipairs(args.after) do
   if call('EXISTS', K.JOB:format(other.job)) == 0 then return {'unknown_job', other.job} end

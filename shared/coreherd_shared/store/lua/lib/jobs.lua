@@ -14,6 +14,18 @@ local function count_backlog(user, queue, bytes, change)
   add(K.BACKLOG, 'bytes:' .. user, change * bytes)
 end
 
+local function has_room(counter, limit, amount)
+  return limit < 0 or (call('HGET', K.BACKLOG, counter) or 0) + amount <= limit
+end
+
+-- Each queue is {name, its limit, its limit for one user}.
+local function queue_with_room(user, queues)
+  for _, queue in ipairs(queues) do
+    local _, all, own = unpack(backlog_counters(user, queue[1]))
+    if has_room(all, queue[2], 1) and has_room(own, queue[3], 1) then return queue[1] end
+  end
+end
+
 local function leave_backlog(job)
   local queue, user, bytes = unpack(call('HMGET', K.JOB:format(job), 'backlog', 'user', 'bytes'))
   if not queue then return end
