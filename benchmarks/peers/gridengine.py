@@ -45,7 +45,7 @@ class GridEngine(Contender):
         self.output_of("qconf", "-Msconf", scheduler)
         queue = self._edited(
             self.output_of("qconf", "-sq"),
-            qname="all",
+            qname="all.q",
             hostlist=HOST,
             slots=SLOTS,
             load_thresholds="NONE",

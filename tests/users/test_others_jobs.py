@@ -32,7 +32,7 @@ FOR_EVERYONE = {
     "list_jobs": {"include_ended": True, "limit": 1000},
     "wait_any": {"members": [], "timeout": 0},
     "host_page": {"find": "", "first": 0, "count": 10},
-    "job_page": {"running": True, "first": 0, "count": 10},
+    "job_page": {"running": None, "first": 0, "count": 10},
     "list_rows": {"selection": {"ended_since": 0}},
     "history": {"since": 0},
     "plan": {"options": {}},
@@ -99,7 +99,8 @@ def test_no_answer_tells_another_user_a_secret(cluster, alice, bob, running):
     for job in (running, failed):
         assert SECRET in str(cluster.call(alice, "show", job=job))
         for name, arguments in FOR_EVERYONE.items():
-            named = {"job": job, "jobs": [int(job)]}  # a call ignores what it does not take
+            # A call ignores what it does not take.
+            named = {"job": job, "jobs": [int(job)], "running": [int(job)]}
             answer = str(cluster.call(bob, name, **arguments | named))
             assert SECRET not in answer, name
             assert token not in answer, name
