@@ -62,6 +62,7 @@ lint: $(VENV)/.installed
 
 bench: setup
 	$(VENV)/bin/pip install --quiet matplotlib
+	$(VENV)/bin/python -m compileall -q coreherd shared services
 	$(VENV)/bin/python -m benchmarks $(ONLY)
 
 setup: $(VENV)/.installed

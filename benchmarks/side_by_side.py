@@ -100,6 +100,7 @@ def _one_run(contender: Contender) -> Iterator[tuple[str, float]]:
             lambda command, output: contender.submit(command, output=output),
             contender.finish,
             contender.latency_samples,
+            contender.timer_seconds,
         ),
     )
     if contender.submit_by_command(_TRUE):

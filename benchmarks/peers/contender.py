@@ -17,6 +17,7 @@ class Contender(abc.ABC):
     name: str
     members = 2000  # in the array
     latency_samples = 40  # in each run
+    timer_seconds = 0
 
     def __init__(self, folder: Path, cleanup: contextlib.ExitStack) -> None:
         """Starts it, for as long as `cleanup` lasts."""

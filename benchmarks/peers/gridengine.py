@@ -16,7 +16,8 @@ _DEFAULTS = Path("/usr/share/gridengine")
 class GridEngine(Contender):
     name = f"Grid Engine, {SLOTS} slots"
     members = 250
-    latency_samples = 3
+    latency_samples = 7
+    timer_seconds = 1
 
     def __init__(self, folder: Path, cleanup: contextlib.ExitStack) -> None:
         super().__init__(folder, cleanup)

@@ -18,7 +18,8 @@ SLOTS = 64
 class Slurm(Contender):
     name = f"Slurm, {SLOTS} slots"
     members = 250
-    latency_samples = 3
+    latency_samples = 7
+    timer_seconds = 1
 
     def __init__(self, folder: Path, cleanup: contextlib.ExitStack) -> None:
         super().__init__(folder, cleanup)

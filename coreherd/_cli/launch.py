@@ -6,7 +6,6 @@ from argparse import ArgumentParser
 
 from coreherd import Client, Job, _options
 from coreherd._telling import tell
-from coreherd_shared.keeper_calls import KEEPER
 
 
 def _parse(parser: ArgumentParser, arguments: list[str], what: str) -> argparse.Namespace:
@@ -42,6 +41,7 @@ def batch(parser: ArgumentParser, arguments: list[str]) -> None:
 
 def run(parser: ArgumentParser, arguments: list[str]) -> int:
     from coreherd._cli.jobs import report_end
+    from coreherd_shared.keeper_calls import KEEPER
 
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--local", action="store_true", help="use a throwaway cluster")

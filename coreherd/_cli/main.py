@@ -1,9 +1,12 @@
 """Finds the subcommand, and turns errors into messages and exit statuses."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
+from functools import partial
 from typing import Any, NoReturn
 
 import coreherd
@@ -72,6 +75,8 @@ _EXIT_INVALID = 2
 _EXIT_UNAVAILABLE = 3
 _EXIT_INTERRUPTED = 130
 _EXIT_BROKEN_PIPE = 141
+# argparse makes a formatter for every option, and one that measures the terminal imports shutil.
+_UNMEASURED = partial(argparse.HelpFormatter, width=80)
 
 
 class Parser(argparse.ArgumentParser):
@@ -79,9 +84,10 @@ class Parser(argparse.ArgumentParser):
         """argparse makes the parsers of a command's actions with this class too."""
         name = prog.removeprefix("coreherd ")
         self.example = f"{prog} {COMMANDS[name][2] if name in COMMANDS else _ACTION_EXAMPLES[name]}"
-        super().__init__(prog, allow_abbrev=False, **settings)
+        super().__init__(prog, allow_abbrev=False, formatter_class=_UNMEASURED, **settings)
 
     def format_help(self) -> str:
+        self.formatter_class = argparse.HelpFormatter
         # An epilog would be wrapped, and so could not be copied.
         return f"{super().format_help()}\nexample: {self.example.strip()}\n"
 
@@ -92,6 +98,7 @@ class Parser(argparse.ArgumentParser):
 def main() -> int:
     name, *arguments = sys.argv[1:] or ["--help"]
     prepare_streams()
+    atexit.register(gc.freeze)  # a last collection would be a tenth of a short command's time
     try:
         status = _dispatch(name, arguments)
         print(end="", flush=True)

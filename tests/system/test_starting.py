@@ -120,4 +120,4 @@ def test_submit_loads_no_heavy_library(machine):
     )
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "msgpack" in loaded
-    assert not loaded & {"redis", "dramatiq", "structlog", "msgspec", "psutil"}
+    assert not loaded & {"redis", "dramatiq", "structlog", "msgspec", "psutil", "shutil", "hmac"}
