@@ -22,6 +22,8 @@ def measure() -> Iterator[Figure]:
         clusters.central(stand_ins.site(_MANY)) as many,
         stand_ins.beating(few, stand_ins.names(_FEW)) as few_agents,
     ):
+        alone = [_beat_alone(few, few_agents) for _ in range(RUNS)]
+        yield Figure("Redis's CPU for a heartbeat that comes alone, ms", alone)
         before, began = many.redis_bytes(), time.perf_counter()
         with stand_ins.beating(many, stand_ins.names(_MANY)) as many_agents:
             yield Figure(f"Seconds for {_MANY:,} hosts to join", [time.perf_counter() - began])
@@ -43,6 +45,14 @@ def _redis_share(cluster: Measured) -> float:
     before = cpu_seconds([cluster.pids["redis"]])
     time.sleep(HEARTBEAT_SECONDS)
     return 100 * (cpu_seconds([cluster.pids["redis"]]) - before) / HEARTBEAT_SECONDS
+
+
+def _beat_alone(cluster: Measured, agents: StandIns) -> float:
+    """With no other to share a read, a reply and a sync."""
+    before = cpu_seconds([cluster.pids["redis"]])
+    for host in 10 * stand_ins.names(_FEW):
+        agents.beat([host], listen=True)
+    return 1000 * (cpu_seconds([cluster.pids["redis"]]) - before) / (10 * _FEW)
 
 
 class _Placer:

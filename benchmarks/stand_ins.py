@@ -41,7 +41,7 @@ class StandIns:
         assert topology
         hello = pack(Hello(Hardware(topology, 2**38)))
         for batch in self._batches:
-            self._beat(batch, listen=False)
+            self.beat(batch, listen=False)
             streams = ({"stream": keys.HOST_STREAM % host, "group": GROUP} for host in batch)
             self._store.run_each("join_group", streams)
             self._store.run_each("report", ({"host": host, "report": hello} for host in batch))
@@ -53,9 +53,9 @@ class StandIns:
                 due += host_side.HEARTBEAT_SECONDS / len(self._batches)
                 if self.stopping.wait(max(0, due - time.monotonic())):
                     return
-                self._beat(batch, listen=True)
+                self.beat(batch, listen=True)
 
-    def _beat(self, batch: Sequence[str], listen: bool) -> None:
+    def beat(self, batch: Sequence[str], listen: bool) -> None:
         self._store.run_each("heartbeat", (host_side.heartbeat(host, _NAME) for host in batch))
         if listen:  # an idle agent renews its wait for messages as often as it beats
             pipeline = self._store.redis.pipeline(transaction=False)
@@ -93,6 +93,7 @@ def beating(cluster: Measured, hosts: Sequence[str]) -> Iterator[StandIns]:
     thread.start()
     try:
         until(lambda: cluster.store.redis.zcard(keys.DUE_HOSTS) == len(hosts), pause=0.1)
+        until(lambda: not cluster.store.redis.xlen(keys.stream_of(keys.ALLOCATOR_QUEUE)), pause=0.1)
         yield agents
     finally:
         agents.stopping.set()
