@@ -4,6 +4,7 @@ import argparse
 
 from benchmarks import backlog, growth, idle, many_hosts, plot, pools, side_by_side, soak
 from benchmarks.figures import publish, table
+from benchmarks.meters import watch_machine
 
 _BENCHMARKS = {
     "peers": side_by_side.measure,
@@ -21,8 +22,10 @@ names = parser.parse_args().names or list(_BENCHMARKS)
 if unknown := set(names) - _BENCHMARKS.keys():
     parser.error(f"there is no benchmark {min(unknown)!r}; choose from {', '.join(_BENCHMARKS)}")
 for name in names:
+    describe_machine = watch_machine()
     figures = list(_BENCHMARKS[name]())
-    print(f"\n{name}\n{table(figures)}", flush=True)
-    publish(name, table(figures))
+    text = f"{table(figures)}\n\n{describe_machine()}"
+    print(f"\n{name}\n{text}", flush=True)
+    publish(name, text)
     if name == "peers":
         plot.draw(figures)

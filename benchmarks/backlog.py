@@ -72,16 +72,16 @@ def _array(cluster: Measured) -> Iterator[Figure]:
     jobs: list[Job] = []
 
     def accepting(options: JobOptions) -> float:
-        def submit() -> None:
-            jobs.append(cluster.herd.submit(["/bin/true"], **options))
-
-        return statistics.median(seconds_for(submit) for _ in range(_SAMPLES))
+        return seconds_for(lambda: jobs.append(cluster.herd.submit(["/bin/true"], **options)))
 
     array: JobOptions = _blocked() | {"array": f"1-{_MEMBERS}"}
     before = cluster.redis_bytes()
     jobs.append(cluster.herd.submit(["/bin/true"], **array))
     kilobytes = (cluster.redis_bytes() - before) / 1000
-    found = [accepting(array) / accepting(_blocked()) for _ in range(RUNS)]
+    found = [
+        statistics.median(accepting(array) / accepting(_blocked()) for _ in range(_SAMPLES))
+        for _ in range(RUNS)
+    ]
     for job in jobs:
         job.cancel()
     yield Figure(f"Time to accept an array of {_MEMBERS:,} / one job", found, most=1.1)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import statistics
 import subprocess
 import tempfile
 import time
@@ -31,16 +32,20 @@ def measure() -> Iterator[Figure]:
         "`run`, {:,} MB of output": (_stream, 100),
     }
     for title, (work, size) in works.items():
-        found = []
-        for each in (size, 10 * size):
-            with work(each) as run:
-                found.append(list(zip(*(run() for _ in range(RUNS)), strict=True)))
-        (usual_time, usual_memory), (large_time, large_memory) = found
+        with work(size) as usual, work(10 * size) as large:
+            runs = [(*_mean_of_ten(usual), *large()) for _ in range(RUNS)]
+        usual_time, usual_memory, large_time, large_memory = zip(*runs, strict=True)
         title = title.format(10 * size)
         yield Figure(f"{title}: seconds", large_time)
         yield Figure("The same / a tenth of the work", ratios(large_time, usual_time), most=11)
         yield Figure(f"{title}: peak MB", large_memory)
         yield Figure("The same / a tenth of the work", ratios(large_memory, usual_memory), most=11)
+
+
+def _mean_of_ten(run: Run) -> tuple[float, float]:
+    """They last as long as one large run, and so meet as much noise and garbage collection."""
+    seconds, megabytes = zip(*(run() for _ in range(10)), strict=True)
+    return statistics.mean(seconds), statistics.mean(megabytes)
 
 
 @contextlib.contextmanager
