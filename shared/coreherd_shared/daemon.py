@@ -1,5 +1,6 @@
 """The main loop of a service. Any of them may be killed at any moment, so none tidies up."""
 
+import ctypes
 import resource
 import signal
 import threading
@@ -17,6 +18,7 @@ from coreherd_shared.systemd import notify
 
 SWEEP_SECONDS = 2
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def hold_stop_signals() -> None:
@@ -27,6 +29,17 @@ def hold_stop_signals() -> None:
 def allow_many_descriptors() -> None:
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def return_freed_memory() -> None:
+    """For daemons with many threads. By default, malloc keeps for each as much as it ever took.
+
+    That includes old copies of Python's 2 MB table of interned strings, which msgpack churns.
+    """
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_ARENA_MAX, 1)
+    mallopt(_M_MMAP_THRESHOLD, 2**20)
+    mallopt(_M_TRIM_THRESHOLD, 2**21)
 
 
 def once_redis_answers(step: Callable[[], object]) -> None:

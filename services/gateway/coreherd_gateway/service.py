@@ -1,7 +1,6 @@
 """The gateway's daemon: a thread for each client on a Unix socket."""
 
 import contextlib
-import ctypes
 import os
 import select
 import socket
@@ -25,7 +24,6 @@ from coreherd_shared.logs import log
 from coreherd_shared.store.connection import RETRY_SECONDS, Store
 
 _STACK_BYTES = 2**20
-_M_ARENA_MAX = -8
 _WATCHDOG_SECONDS = 5
 _TOO_MANY = InvalidRequestError(
     f"your programs may wait for at most {MOST_AWAITED:,} jobs and members at once; end one"
@@ -127,8 +125,7 @@ def serve(folder: ClusterFolder, shared: bool) -> None:
     daemon.allow_many_descriptors()
     daemon.hold_stop_signals()
     threading.stack_size(_STACK_BYTES)
-    # Or each thread, up to eight for each CPU, would keep as much as its largest request took.
-    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    daemon.return_freed_memory()
     gateway = Gateway(store, stream_host(), shared)
     path = folder.shared_socket if shared else folder.gateway_socket
     listener = _listen_to_everyone(path) if shared else wire.listen(path)

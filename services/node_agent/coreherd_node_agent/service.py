@@ -169,6 +169,7 @@ class Agent:
 def serve(folder: ClusterFolder, host: str, simulated: bool) -> None:
     folder.lock(f"agent-{host}")
     daemon.allow_many_descriptors()
+    daemon.return_freed_memory()
     agent = Agent(daemon.wait_for_store(folder), folder, host, discover(simulated))
     # Nothing is taken under a name before it is known to be ours.
     daemon.once_redis_answers(lambda: agent.presence.beat({}))
