@@ -79,7 +79,7 @@ class Join(Struct, frozen=True, tag="join"):
     """To the first host: a rank's variables. The connection then carries its PMI."""
 
     step: int
-    rank: int
+    rank: int | None  # None for the host itself, which then waits for the world to end
 
 
 class StandIn(Struct, frozen=True, tag="stand_in"):

@@ -144,3 +144,19 @@ def test_a_shell_holds_its_job_until_it_exits(site):
     terminal.type("exit 4\r")
     assert terminal.process.wait(30) == 4
     assert site.herd.jobs() == []
+
+
+_FINALIZING = """
+import os, select, socket
+pmi = socket.socket(fileno=int(os.environ["PMI_FD"]))
+if os.environ["PMI_RANK"] == "1":
+    select.select([pmi], [], [], 1)  # returns early only if the first host hangs up
+pmi.sendall(b"cmd=finalize\\n")
+print(pmi.recv(100).decode().strip())
+pmi.shutdown(socket.SHUT_RDWR)  # as MPICH does
+"""
+
+
+def test_the_first_host_stays_for_a_rank_that_finalizes_late(site):
+    done = site.cli("run", "-N2", "--mpi", "pmi", "--", sys.executable, "-c", _FINALIZING)
+    assert done.stdout.split() == 2 * ["cmd=finalize_ack"]

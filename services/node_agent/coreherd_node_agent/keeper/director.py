@@ -70,10 +70,12 @@ class Director:
             peer.send(to_plain(self._seat(call)))
         elif call.step not in self._worlds:
             peer.close()
-        elif isinstance(call, Join):
-            self._worlds[call.step].join(peer, call.rank)
-        else:
+        elif isinstance(call, StandIn):
             self._worlds[call.step].stand_in(peer, call.rank, call.variables)
+        elif call.rank is None:
+            self._worlds[call.step].hold(peer)
+        else:
+            self._worlds[call.step].join(peer, call.rank)
 
     def _addresses(self) -> dict[str, str]:
         hosts = (share.host for share in self._shares)

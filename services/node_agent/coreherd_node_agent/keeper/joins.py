@@ -25,28 +25,28 @@ class Joins:
         self._loop = premises.loop
         self._on_change = on_change
         self._channels: dict[int, wire.Channel] = {}
+        # The world closes this once it can spare the host. A task's would not do: MPICH shuts it.
+        self._tether: wire.Channel | None = None
 
     @property
     def all_closed(self) -> bool:
-        return not self._channels
+        return not (self._channels or self._tether)
 
     def open(self, step: int, ranks: range) -> None:
-        address, token = self._premises.addresses[0], self._premises.assignment.token
+        self._tether = self._call(Join(step, None))
+        self._loop.when_readable(self._tether.fileno(), self._on_release)
         for rank in ranks:
-            try:
-                self._channels[rank] = call_keeper(address, token, to_plain(Join(step, rank)))
-            except OSError as error:
-                raise StartError(f"cannot reach the first host at {address}: {error}") from None
+            self._channels[rank] = self._call(Join(step, rank))
             self._loop.when_readable(self.descriptor(rank), partial(self._read_variables, rank))
 
     def descriptor(self, rank: int) -> int:
         return self._channels[rank].fileno()
 
     def leave(self, rank: int) -> None:
-        """The task has succeeded. The world closes the connection once it can spare this host."""
+        """The task has succeeded."""
         with contextlib.suppress(OSError):
             self._channels[rank].socket.shutdown(socket.SHUT_WR)
-        self._loop.when_readable(self.descriptor(rank), partial(self._await_close, rank))
+        self._close(rank)
 
     def report(self, outcome: Outcome) -> None:
         for channel in self._channels.values():
@@ -57,6 +57,14 @@ class Joins:
     def close(self) -> None:
         for rank in list(self._channels):
             self._close(rank)
+        self._untether()
+
+    def _call(self, join: Join) -> wire.Channel:
+        address = self._premises.addresses[0]
+        try:
+            return call_keeper(address, self._premises.assignment.token, to_plain(join))
+        except OSError as error:
+            raise StartError(f"cannot reach the first host at {address}: {error}") from None
 
     def _read_variables(self, rank: int) -> None:
         try:
@@ -70,12 +78,15 @@ class Joins:
                 self._loop.when_readable(self.descriptor(rank), None)
         self._on_change()
 
-    def _await_close(self, rank: int) -> None:
-        with contextlib.suppress(OSError):
-            if self._channels[rank].socket.recv(wire.CHUNK):
-                return
-        self._close(rank)
+    def _on_release(self) -> None:
+        self._untether()
         self._on_change()
+
+    def _untether(self) -> None:
+        if self._tether:
+            self._loop.when_readable(self._tether.fileno(), None)
+            self._tether.close()
+            self._tether = None
 
     def _close(self, rank: int) -> None:
         self._loop.when_readable(self.descriptor(rank), None)

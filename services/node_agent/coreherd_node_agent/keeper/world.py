@@ -24,6 +24,7 @@ class World:
         self._failed = False
         self._ranks: dict[int, Peer] = {}
         self._stand_ins: dict[int, Peer] = {}
+        self._hosts: list[Peer] = []
         self._variables: dict[int, dict[str, str]] = {}
         self._left: set[int] = set()
 
@@ -32,6 +33,11 @@ class World:
         peer.on_data = partial(self._hear, rank)
         peer.on_end = partial(self._leave, rank)
         self._admit(rank)
+
+    def hold(self, host: Peer) -> None:
+        self._hosts.append(host)
+        if self._failed:
+            host.close()
 
     def stand_in(self, peer: Peer, rank: int, variables: dict[str, str]) -> None:
         self._stand_ins[rank], self._variables[rank] = peer, variables
@@ -48,7 +54,7 @@ class World:
 
     def close(self) -> None:
         self._failed = True
-        for peer in (*self._ranks.values(), *self._stand_ins.values()):
+        for peer in (*self._ranks.values(), *self._stand_ins.values(), *self._hosts):
             peer.close()
 
     def _admit(self, rank: int) -> None:
