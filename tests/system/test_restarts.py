@@ -40,15 +40,15 @@ def test_down_and_up_keep_the_queue_history_and_configuration(own_cluster):
     assert herd.hosts()[0].slots == 1
 
 
-def waiters(gateway):
-    """The gateway holds an eventfd for each."""
+def eventfds(gateway):
+    """The gateway holds an eventfd for each `wait`, and two for each `run`."""
     descriptors = Path(f"/proc/{gateway.pid}/fd").iterdir()
     return sum("eventfd" in os.path.realpath(each) for each in descriptors)
 
 
 def test_down_tells_those_who_wait_and_cancels_a_pending_run(own_cluster):
     herd, gateway = own_cluster.herd, own_cluster.daemon("gateway")
-    before = waiters(gateway)
+    before = eventfds(gateway)
     script = "echo $COREHERD_JOB_ID; exec sleep 60"
     with own_cluster.start_cli("run", "-n", "1-9999", "--", "sh", "-c", script) as run:
         job = int(run.stdout.readline())
@@ -57,7 +57,7 @@ def test_down_tells_those_who_wait_and_cancels_a_pending_run(own_cluster):
             own_cluster.start_cli("run", "--", "true") as pending,
         ):
             try:
-                wait_until(lambda: waiters(gateway) == before + 3)
+                wait_until(lambda: eventfds(gateway) == before + 5)
             finally:
                 herd.down()
             assert [each.wait() for each in (run, wait, pending)] == [143] * 3
