@@ -16,7 +16,8 @@ _BOM = b"\xef\xbb\xbf"
 _OURS = r"\s*#(?:HERD\b|(?i:herd)(?=\s+-))"
 _OTHERS = r"\s*#(?:SBATCH|PBS|BSUB|\$)\s+-"
 # As in a shell, a comment starts at a # that begins a word, outside quotes.
-_BEFORE_COMMENT = r"""(?:[^'"\\#]|\\.|'[^']*'|"(?:\\.|[^"\\])*+"|(?<=\S)#)*+(?=#)"""
+# No possessive quantifiers: Debian 12's Python 3.11.2 gets them wrong.
+_BEFORE_COMMENT = r"""(?:[^'"\\#]|\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<=\S)#)*(?<!\S)(?=#)"""
 _SHELLS = ("sh", "bash", "zsh", "ksh", "dash")
 
 
