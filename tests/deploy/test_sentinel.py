@@ -43,6 +43,7 @@ def test_jobs_and_credentials_outlive_the_primary(stack, tmp_path):
     store = head.store()
     wait_until(lambda: _has_a_replica(store), seconds=90)
     assert job.wait(60).state == "completed"
+    wait_until(lambda: _confirms_a_change(store), seconds=60)
     assert head.cli("run", "--", "cat", "ran").stdout == "once\n"
     head.cli("backup", "herd.rdb")
     head.settle()
@@ -52,6 +53,13 @@ def _knows_the_others(sentinel):
     with contextlib.suppress(*UNREACHABLE):
         seen = sentinel.sentinel_masters()["localhost"]
         return seen["num-other-sentinels"] == seen["num-slaves"] == 2
+
+
+def _confirms_a_change(store):
+    """Only once the Sentinels have all heard of the new primary."""
+    with contextlib.suppress(*UNREACHABLE):
+        store.commit("mark_backup")
+        return True
 
 
 def _has_a_replica(store):
